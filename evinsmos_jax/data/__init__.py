@@ -1,0 +1,1 @@
+"""Prepared datasets, the input pipeline and the built-in scenes."""

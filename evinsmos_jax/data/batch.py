@@ -1,0 +1,36 @@
+"""What training and evaluation take, whether it comes from records or from the built-in scenes."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+from jax import Array
+from jaxtyping import Float32, UInt8
+
+
+class Batch(NamedTuple):
+    """B clips of K consecutive frames. Only each clip's first frame is labelled."""
+
+    image: UInt8[Array | np.ndarray, "B K H W 3"]
+    """RGB. All zero stands for no image."""
+    motion: Float32[Array | np.ndarray, "B K H W C"]
+    """The network's second input: the raw voxel grid, the next image (0 to 255) or flow in pixels."""
+    labels: UInt8[Array | np.ndarray, "B H W"]
+    """0 is background, 1 to `data.max_objects` are moving objects, and `IGNORED` counts nowhere."""
+    flow: Float32[Array | np.ndarray, "B H W 2"] | None = None
+    """For Eq. 10: (x, y) pixels, NaN where unknown."""
+    grey_pair: UInt8[Array | np.ndarray, "B 2 H W"] | None = None
+    """For Eq. 11: the first image and the one after it, without colour jitter or blur."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Example:
+    """One labelled frame at its own size, for evaluation. The arrays are coded as in `Batch`."""
+
+    sequence: str
+    category: str
+    index: int
+    image: UInt8[np.ndarray, "H W 3"]
+    motion: Float32[np.ndarray, "H W C"]
+    labels: UInt8[np.ndarray, "H W"]
+    flow: Float32[np.ndarray, "H W 2"] | None = None

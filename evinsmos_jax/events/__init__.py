@@ -1,0 +1,1 @@
+"""The event type, the voxel grid and the event simulator."""

@@ -1,0 +1,1 @@
+"""From weights to masks, tracks, pictures and exports."""

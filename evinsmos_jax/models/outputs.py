@@ -1,0 +1,47 @@
+"""What every network returns, and its reading as scored masks (Eq. 9)."""
+
+import flax.struct
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, UInt8
+
+
+@flax.struct.dataclass
+class Outputs:
+    """Float32 maps that cover the input padded at its bottom and right. A `stride` is in input pixels."""
+
+    moving_logits: Float[Array, "L B Q"]
+    """Log-odds that each query is a moving object, at L supervised depths of which the last is the answer."""
+    mask_logits: Float[Array, "L B Q h w"]
+    stride: int = flax.struct.field(pytree_node=False)
+    flows: tuple[Float[Array, "B _ _ 2"], ...] = ()
+    """Coarse to fine, in input pixels. Empty unless flow is asked for."""
+    embeddings: Float[Array, "B K 2 D"] | None = None
+    """Texture and motion projections for the contrastive loss, in training."""
+    foreground_logits: Float[Array, "B h w"] | None = None
+    centre_logits: Float[Array, "B _ _"] | None = None
+
+
+@flax.struct.dataclass
+class Prediction:
+    """All queries of each frame, at the input's size."""
+
+    moving: Float[Array, "B Q"]
+    """The probability that the query is a moving object."""
+    mask_logits: Float[Array, "B Q H W"]
+    flow: Float[Array, "B H W 2"] | None = None
+
+    @property
+    def scores(self) -> Float[Array, "B Q"]:
+        """The moving probability times the mean probability inside the mask."""
+        inside = self.mask_logits > 0
+        total = jnp.sum(jax.nn.sigmoid(self.mask_logits) * inside, axis=(-2, -1))
+        return self.moving * total / jnp.maximum(jnp.sum(inside, axis=(-2, -1)), 1)
+
+    def labels(self, threshold: Float[Array, ""] | float) -> UInt8[Array, "B H W"]:
+        """One more than the query that holds each pixel, or 0. The stronger of two claims wins."""
+        moving = self.moving[..., None, None]
+        claims = jnp.where((moving > threshold) & (self.mask_logits > 0), moving, 0)
+        claims *= jax.nn.sigmoid(self.mask_logits)
+        return jnp.where(claims.max(axis=1) > 0, claims.argmax(axis=1) + 1, 0).astype(jnp.uint8)

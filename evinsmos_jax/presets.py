@@ -1,0 +1,75 @@
+"""Every config key with its default, and the model presets that the files in `configs/` build on."""
+
+import dataclasses
+
+from ml_collections import ConfigDict
+
+from evinsmos_jax.models.config import ModelConfig
+
+
+def paper() -> ConfigDict:
+    """The paper's ResNet-50 model and recipe, on the built-in scenes until `data.dir` is set."""
+    return ConfigDict(
+        {
+            "seed": 0,
+            "model": dataclasses.asdict(ModelConfig()),
+            "data": {
+                "dir": "",  # A prepared dataset. Empty for the built-in scenes.
+                "prepare_command": "",  # Shown when `dir` is missing.
+                "crop": (256, 320),
+                "frames": 2,  # The paper's K.
+                "max_objects": 10,
+                "scale": (0.6, 1.5),
+                "flips": True,
+                "colour_jitter": True,  # With grey and blur.
+                "input_flow_dir": "",  # Flow files for `model.inputs = "image_flow"`. Empty for DIS flow.
+                "min_frame_pixels": 0,  # Evaluation skips frames with fewer object pixels.
+                "min_object_pixels": 0,  # Smaller objects are dropped.
+                "workers": -1,  # Input processes. -1 chooses from the cores and the backend.
+                "scenes": "simple",  # Which built-in scenes: "simple" or "wide".
+            },
+            "loss": {
+                "class_weight": 1.0,
+                "dice_weight": 1.0,
+                "focal_weight": 20.0,
+                "contrastive_weight": 1.0,
+                "cross_similarity": True,
+                "flow_weight": 2.0,
+                "flow": "supervised",  # Or "photometric" or "both".
+                "matcher": "host",  # Or "device".
+            },
+            "train": {
+                "steps": 200_000,
+                "batch_size": 16,  # Over all devices and accumulation steps.
+                "accumulate": 1,
+                "learning_rate": 1e-4,
+                "warmup_fraction": 0.05,
+                "weight_decay": 1e-6,
+                "clip_norm": 1.0,
+                "precision": "auto",  # bfloat16 on an accelerator, float32 on a CPU.
+                "init_from": "",  # A workdir or a safetensors export to fine-tune, or "shipped".
+                "backbone_file": "",  # ImageNet weights, in place of the download.
+                "log_every": 50,
+                "checkpoint_every": 2_000,
+                "eval_every": 10_000,
+                "eval_frames": 256,
+            },
+        }
+    )
+
+
+def small() -> ConfigDict:
+    """The paper's MobileNetV2 model."""
+    config = paper()
+    config.model.update(backbone="mobilenetv2", width=128, attention_heads=(1, 1, 2), decoder_layers=3)
+    return config
+
+
+def dcn() -> ConfigDict:
+    """The paper's ResNet-50 model with deformable convolutions."""
+    config = paper()
+    config.model.backbone = "resnet50_dcn"
+    return config
+
+
+PRESETS = {"paper": paper, "small": small, "dcn": dcn}

@@ -1,0 +1,1 @@
+"""Readers for the files that cameras and users write."""

@@ -1,0 +1,41 @@
+"""The one form that every source takes, be it a benchmark, a camera file or a video."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from jaxtyping import Float32, UInt8
+
+from evinsmos_jax.events.stream import Events
+
+IGNORED = 255
+"""In a label map, a pixel that counts nowhere. 0 is background and other values are moving objects."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Frame:
+    """An image and the events from its time up to the next image's."""
+
+    index: int
+    """The frame's number in its source. A step above 1 is a gap."""
+    window_us: tuple[int, int]
+    events: Events
+    image: UInt8[np.ndarray, "H W 3"] | None
+    """RGB, or None in a recording without frames."""
+    next_image: UInt8[np.ndarray, "H W 3"] | None = None
+    """The image at the window's end."""
+    labels: UInt8[np.ndarray, "H W"] | None = None
+    flow: Float32[np.ndarray, "H W 2"] | None = None
+    """(x, y) pixels moved during the window, NaN where unknown."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Sequence:
+    """A recording that is read as it is used. The last image has no window, so it makes no `Frame`."""
+
+    name: str
+    size: tuple[int, int]
+    frames: Callable[[], Iterator[Frame]]
+    length: int | None = None
+    """The number of frames, where that is known before reading."""
+    category: str = ""

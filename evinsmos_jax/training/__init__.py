@@ -1,0 +1,1 @@
+"""The pmapped step, the loop and its checkpoints."""
