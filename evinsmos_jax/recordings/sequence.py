@@ -2,14 +2,24 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float32, UInt8
 
+from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.stream import Events
 
 IGNORED = 255
 """In a label map, a pixel that counts nowhere. 0 is background and other values are moving objects."""
+
+
+class TimedImage(NamedTuple):
+    """An RGB image, its number in its source and its time."""
+
+    number: int
+    t_us: int
+    image: UInt8[np.ndarray, "H W 3"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +37,20 @@ class Frame:
     labels: UInt8[np.ndarray, "H W"] | None = None
     flow: Float32[np.ndarray, "H W 2"] | None = None
     """(x, y) pixels moved during the window, NaN where unknown."""
+
+    def first_part(self, fraction: float) -> "Frame":
+        """This frame with only the first `fraction` of its window (Section 4.4).
+
+        Flow and the next image belong to the whole window, so a shorter one has neither.
+        """
+        if not 0 < fraction <= 1:
+            raise InputError(f"the window fraction is {fraction}; give a number above 0 and at most 1")
+        if fraction == 1:
+            return self
+        start, end = self.window_us
+        window_us = (start, start + max(round((end - start) * fraction), 1))
+        events = self.events.between(*window_us)
+        return dataclasses.replace(self, window_us=window_us, events=events, next_image=None, flow=None)
 
 
 @dataclasses.dataclass(frozen=True)

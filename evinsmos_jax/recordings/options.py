@@ -1,0 +1,35 @@
+"""What a user may have to say about a recording, because its files do not."""
+
+import dataclasses
+from pathlib import Path
+
+from evinsmos_jax.errors import InputError
+
+TIME_UNITS_NS = {"s": 1_000_000_000, "ms": 1_000_000, "us": 1_000, "ns": 1}
+"""The nanoseconds in each unit that event times may have."""
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadOptions:
+    """How to read a recording. Most need none of this."""
+
+    size: tuple[int, int] | None = None
+    """The sensor's (height, width), where neither the file nor the frames give it."""
+    time_unit: str | None = None
+    """The unit of event times, where the format fixes none."""
+    frames: Path | None = None
+    """A folder of images or a video that goes with an event file."""
+    fps: float | None = None
+    """The rate of frames that have no times. For a video, it replaces the video's own."""
+    window_ms: float = 25.0
+    """The length of a window in a recording without frames."""
+    labels: bool = True
+    """Whether to read masks and flow, where there are any."""
+
+    def __post_init__(self) -> None:
+        if self.time_unit is not None and self.time_unit not in TIME_UNITS_NS:
+            raise InputError(f"the time unit is {self.time_unit!r}; give one of {', '.join(TIME_UNITS_NS)}")
+        if self.fps is not None and not 0.001 <= self.fps <= 1e6:
+            raise InputError(f"--fps is {self.fps}; give frames a second, from 0.001 to 1000000")
+        if not 0.001 <= self.window_ms <= 60_000:
+            raise InputError(f"--window-ms is {self.window_ms}; give milliseconds, from 0.001 to 60000")
