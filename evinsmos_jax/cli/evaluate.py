@@ -1,0 +1,104 @@
+"""Score a model on a prepared dataset or on the built-in scenes."""
+
+import argparse
+import contextlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evinsmos_jax.cli import model_options
+from evinsmos_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from evinsmos_jax.data.batch import Example
+    from evinsmos_jax.models.weights import Weights
+
+_SCENES = ("scenes:simple", "scenes:wide")
+_EVIMO_SUBSET = "box/seq_00,table/seq_01"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    model_options.add_arguments(parser)
+    add = parser.add_argument
+    add("--data", required=True, metavar="DIR", help=f"a prepared dataset, or {' or '.join(_SCENES)}")
+    add("--out", required=True, type=Path, metavar="FILE.json", help="a new file for the report")
+    add("--split", default="eval", help="default: eval")
+    add("--sequences", metavar="A,B", help=f"score only these; the paper's EVIMO subset is {_EVIMO_SUBSET}")
+    add("--count", type=int, metavar="N", help="score at most N frames (default: all, or 256 scenes)")
+    add("--size", type=model_options.size, metavar="HxW", help="of the built-in scenes (default: 96x128)")
+    add("--coco", type=Path, metavar="DIR", help="a new folder for COCO's results and ground truth JSON")
+    add("--batch-size", type=int, metavar="N", help="frames at a time (default: 1 a CPU, 4 an accelerator)")
+    protocol = parser.add_argument_group("protocol (default: as in the model's training config)").add_argument
+    protocol("--min-frame-pixels", type=int, metavar="N", help="skip frames with fewer object pixels")
+    protocol("--min-object-pixels", type=int, metavar="N", help="count smaller objects as background")
+    protocol(
+        "--input-flow-dir", metavar="DIR", help="flow files for an image and flow model; '' for DIS flow"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from tqdm import tqdm
+
+    from evinsmos_jax.evaluation.coco import coco_writer
+    from evinsmos_jax.evaluation.evaluate import evaluate
+    from evinsmos_jax.evaluation.report import format_report
+    from evinsmos_jax.inference.compilation_cache import use_compilation_cache
+    from evinsmos_jax.inference.new_files import new_path
+    from evinsmos_jax.models.weights import load_weights
+
+    use_compilation_cache()
+    with contextlib.ExitStack() as outputs:
+        draft = outputs.enter_context(new_path(args.out))
+        add_to_coco = None
+        if args.coco:
+            add_to_coco = outputs.enter_context(coco_writer(outputs.enter_context(new_path(args.coco))))
+        weights = load_weights(args.model)
+        examples = _examples(args, weights)
+        report = evaluate(
+            weights,
+            tqdm(examples, unit="frame", disable=None, leave=False),
+            threshold=args.threshold,
+            min_frame_pixels=args.min_frame_pixels,
+            min_object_pixels=args.min_object_pixels,
+            batch_size=args.batch_size,
+            on_frame=add_to_coco,
+        )
+        least = report["settings"]["min_frame_pixels"]
+        if not report["frames"]:
+            raise InputError(
+                f"{args.data}: none of {len(examples)} labelled frames has {least} object pixels; "
+                "lower --min-frame-pixels or choose other frames"
+            )
+        draft.write_text(json.dumps(report, indent=2, allow_nan=False) + "\n")
+    skipped = len(examples) - report["frames"]
+    print(format_report(report))
+    note = f" and skipped {skipped} with under {least} object pixels" if skipped else ""
+    print(f"Scored {report['frames']} frames{note}. The report is {args.out}.")
+
+
+def _examples(args: argparse.Namespace, weights: "Weights") -> Sequence["Example"]:
+    if args.count is not None and args.count < 1:
+        raise InputError(f"--count is {args.count}; give at least 1")
+    if args.data.startswith("scenes:"):
+        if args.data not in _SCENES:
+            raise InputError(f"--data is {args.data}; the built-in scenes are {' and '.join(_SCENES)}")
+        if args.sequences or args.split != "eval":
+            raise InputError(f"{args.data} has no sequences or splits to choose; use --count and --size")
+        from evinsmos_jax.data.scenes.examples import scene_examples
+
+        kind = args.data.removeprefix("scenes:")
+        return scene_examples(kind, args.size or (96, 128), weights.config, args.count or 256)
+    if args.size:
+        raise InputError(f"{args.data} is scored at its own size; --size is for the built-in scenes")
+    from evinsmos_jax.data.pipeline import examples
+
+    trained_with = weights.protocol.get("input_flow_dir", "")
+    return examples(
+        args.data,
+        args.split,
+        weights.config,
+        input_flow_dir=trained_with if args.input_flow_dir is None else args.input_flow_dir,
+        sequences=tuple(name.strip() for name in args.sequences.split(",")) if args.sequences else (),
+        limit=args.count,
+    )

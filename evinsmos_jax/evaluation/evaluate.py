@@ -1,0 +1,79 @@
+"""Runs a model over labelled frames and reports its metrics."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+
+import jax
+import numpy as np
+
+from evinsmos_jax.data.batch import Example
+from evinsmos_jax.errors import InputError
+from evinsmos_jax.evaluation.frame_scores import score_frame
+from evinsmos_jax.evaluation.report import make_report
+from evinsmos_jax.inference.detector import Detection, Detector
+from evinsmos_jax.models.weights import Weights
+from evinsmos_jax.recordings.sequence import IGNORED
+
+_FRAMES_PER_ACCELERATOR = 4  # A CPU gains nothing from a batch, so it takes one frame at a time.
+
+
+def evaluate(
+    weights: Weights,
+    examples: Iterable[Example],
+    *,
+    threshold: float | None = None,
+    min_frame_pixels: int | None = None,
+    min_object_pixels: int | None = None,
+    batch_size: int | None = None,
+    on_frame: Callable[[Example, Detection], None] | None = None,
+) -> dict:
+    """The report of `make_report`, and the `settings` used. Those left as None come from the weights.
+
+    Objects under `min_object_pixels` become background, and a frame left with fewer than `min_frame_pixels`
+    object pixels is skipped. Every other frame is scored once, on this process's devices, and shown to
+    `on_frame`. Calls with new variables reuse the compiled network.
+    """
+    protocol = {"min_frame_pixels": min_frame_pixels, "min_object_pixels": min_object_pixels}
+    settings = {k: weights.protocol.get(k, 0) if v is None else v for k, v in protocol.items()}
+    for name, value in settings.items():
+        if value < 0:
+            raise InputError(f"{name} is {value}; give a number of pixels, or 0 to keep everything")
+    devices = jax.local_devices()
+    detector = Detector(weights, threshold, devices)
+    if batch_size is None:
+        batch_size = len(devices) * (1 if devices[0].platform == "cpu" else _FRAMES_PER_ACCELERATOR)
+    if batch_size < 1:
+        raise InputError(f"the batch size is {batch_size}; give at least 1")
+
+    scores = []
+    for batch in _batches(_apply_protocol(examples, **settings), batch_size):
+        detections = detector(
+            [example.image for example in batch],
+            [example.motion for example in batch],
+            batch_size=batch_size,
+            flow=weights.config.predicts_flow and any(example.flow is not None for example in batch),
+            query_masks=True,
+        )
+        for example, found in zip(batch, detections, strict=True):
+            scores.append(score_frame(example, found))
+            if on_frame:
+                on_frame(example, found)
+    return make_report(scores) | {"settings": {"threshold": detector.threshold, **settings}}
+
+
+def _apply_protocol(
+    examples: Iterable[Example], min_frame_pixels: int, min_object_pixels: int
+) -> Iterator[Example]:
+    for example in examples:
+        areas = np.bincount(example.labels.ravel(), minlength=IGNORED + 1)[1:IGNORED]
+        dropped = np.flatnonzero((areas > 0) & (areas < min_object_pixels))
+        if areas.sum() - areas[dropped].sum() >= min_frame_pixels:
+            yield dataclasses.replace(example, labels=example.labels * ~np.isin(example.labels, dropped + 1))
+
+
+def _batches(examples: Iterable[Example], batch_size: int) -> Iterator[list[Example]]:
+    """Frames in their given order, which breaks ties in `mAP`, with one size to a batch."""
+    for _, run in itertools.groupby(examples, key=lambda example: example.labels.shape):
+        while batch := list(itertools.islice(run, batch_size)):
+            yield batch

@@ -1,0 +1,84 @@
+"""The one compiled step from arrays to labels, which prediction and evaluation share."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Bool, Float32, UInt8
+
+from evinsmos_jax.errors import InputError
+from evinsmos_jax.models import network
+from evinsmos_jax.models.config import ModelConfig
+from evinsmos_jax.models.weights import Weights
+
+
+class Detection(NamedTuple):
+    """The network's answer for one frame."""
+
+    labels: UInt8[np.ndarray, "H W"]
+    """One more than the query that holds each pixel, or 0 (Eq. 9)."""
+    scores: Float32[np.ndarray, " Q"]
+    query_masks: Bool[np.ndarray, "Q H W"] | None = None
+    """Every query's own mask, whatever the threshold. They may overlap."""
+    flow: Float32[np.ndarray, "H W 2"] | None = None
+
+
+class Detector:
+    """Weights placed on this process's `devices`, which share each batch between them."""
+
+    def __init__(self, weights: Weights, threshold: float | None, devices: Sequence[Any]) -> None:
+        self.config = weights.config
+        self.threshold = choose_threshold(weights.config, threshold)
+        mesh = Mesh(np.array(devices), ("batch",))
+        self._by_frame = NamedSharding(mesh, PartitionSpec("batch"))
+        # Through the host, since the variables of a run on many machines are not this process's to move.
+        self._variables = jax.device_put(
+            jax.device_get(weights.variables), NamedSharding(mesh, PartitionSpec())
+        )
+
+    def __call__(
+        self,
+        images: Sequence[UInt8[np.ndarray, "H W 3"]],
+        motions: Sequence[Float32[np.ndarray, "H W C"]],
+        *,
+        batch_size: int,
+        flow: bool = False,
+        query_masks: bool = False,
+    ) -> list[Detection]:
+        """One answer for each of up to `batch_size` frames. Fewer are padded, so they compile nothing new."""
+        padded_size = batch_size + -batch_size % self._by_frame.num_devices
+        image, motion = jax.device_put([_stack(x, padded_size) for x in (images, motions)], self._by_frame)
+        fields = _detect(self.config, self._variables, image, motion, self.threshold, flow, query_masks)
+        fields = jax.device_get(fields)
+        return [Detection(*(None if x is None else x[i] for x in fields)) for i in range(len(images))]
+
+
+def choose_threshold(config: ModelConfig, threshold: float | None) -> float:
+    """The threshold asked for, or else the model's own."""
+    if threshold is not None and not 0 <= threshold < 1:
+        raise InputError(f"the threshold is {threshold}; give a probability, from 0 to below 1")
+    return float(config.threshold if threshold is None else threshold)
+
+
+def _stack(frames: Sequence[np.ndarray], count: int) -> np.ndarray:
+    if count == 1:
+        return frames[0][None]  # Spares a copy of the grid.
+    return np.stack([*frames, *[frames[-1]] * (count - len(frames))])
+
+
+@functools.partial(jax.jit, static_argnames=("config", "flow", "query_masks"))
+def _detect(
+    config: ModelConfig,
+    variables: dict,
+    image: UInt8[Array, "B H W 3"],
+    motion: Float32[Array, "B H W C"],
+    threshold: float,
+    flow: bool,
+    query_masks: bool,
+) -> tuple[Array | None, ...]:
+    found = network.predict(config, variables, image, motion, flow=flow, dtype=network.compute_dtype())
+    return found.labels(threshold), found.scores, found.mask_logits > 0 if query_masks else None, found.flow
