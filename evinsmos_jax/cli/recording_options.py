@@ -30,6 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--fps", type=float, help="frames a second, for images without times or a slowed video"
     )
     group.add_argument(
+        "--frames-start",
+        type=float,
+        default=ReadOptions.frames_start_s,
+        metavar="SECONDS",
+        help="the time on the events' clock at which the clock of --frames reads 0",
+    )
+    group.add_argument(
         "--window-ms",
         type=float,
         default=ReadOptions.window_ms,
@@ -40,5 +47,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def options(args: argparse.Namespace) -> ReadOptions:
     return ReadOptions(
-        size=args.size, time_unit=args.time_unit, frames=args.frames, fps=args.fps, window_ms=args.window_ms
+        size=args.size,
+        time_unit=args.time_unit,
+        frames=args.frames,
+        fps=args.fps,
+        frames_start_s=args.frames_start,
+        window_ms=args.window_ms,
     )

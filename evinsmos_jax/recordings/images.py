@@ -1,7 +1,9 @@
 """Pictures on disk: frames, label maps and flow."""
 
+import contextlib
 import os
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from evinsmos_jax.errors import InputError
-from evinsmos_jax.events.stream import MAX_SIDE
+from evinsmos_jax.recordings.refusals import check_size, refusing
 from evinsmos_jax.recordings.sequence import IGNORED
 
 # Named, because for some other formats Pillow starts an outside program.
@@ -19,13 +21,6 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".pp
 
 _FLO_MAGIC = b"PIEH"
 _FLO_UNKNOWN = 1e9
-
-
-def check_size(source: object, size: tuple[int, int]) -> tuple[int, int]:
-    """`size`, unless no sensor could have that (height, width)."""
-    if not all(0 < side <= MAX_SIDE for side in size):
-        raise InputError(f"{source} gives a size of {size[0]}x{size[1]}; sides run from 1 to {MAX_SIDE}")
-    return size
 
 
 def as_rgb(array: ArrayLike) -> UInt8[np.ndarray, "H W 3"]:
@@ -61,6 +56,12 @@ def read_image(path: str | os.PathLike[str]) -> UInt8[np.ndarray, "H W 3"]:
     if picture.mode == "F":
         raise InputError(f"{path} holds floating-point pixels; save it with 8 or 16 bits")
     return as_rgb(np.array(picture.convert("RGBA" if picture.mode == "P" else "RGB")))
+
+
+def read_size(path: str | os.PathLike[str]) -> tuple[int, int]:
+    """A picture's (height, width), from its header."""
+    with _opened(path) as picture:
+        return picture.height, picture.width
 
 
 def read_labels(path: str | os.PathLike[str]) -> UInt8[np.ndarray, "H W"]:
@@ -120,14 +121,16 @@ def _colour_labels(path: object, colours: UInt8[np.ndarray, "H W 3"]) -> UInt8[n
 
 
 def _load(path: str | os.PathLike[str]) -> Image.Image:
-    try:
+    with _opened(path) as picture:
+        picture.load()
+        return picture
+
+
+@contextlib.contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
+    with refusing(path, "a picture", OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
             picture = Image.open(path, formats=_FORMATS)
         with picture:
             check_size(path, (picture.height, picture.width))
-            picture.load()
-            return picture
-    except InputError:
-        raise
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path} cannot be read as a picture ({error}); give a whole PNG or JPEG") from None
+            yield picture

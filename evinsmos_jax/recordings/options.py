@@ -7,6 +7,8 @@ from evinsmos_jax.errors import InputError
 
 TIME_UNITS_NS = {"s": 1_000_000_000, "ms": 1_000_000, "us": 1_000, "ns": 1}
 """The nanoseconds in each unit that event times may have."""
+MAX_TIME_S = 1e10
+"""The latest time that is accepted: as Unix time, the year 2286."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +23,8 @@ class ReadOptions:
     """A folder of images or a video that goes with an event file."""
     fps: float | None = None
     """The rate of frames that have no times. For a video, it replaces the video's own."""
+    frames_start_s: float = 0.0
+    """Added to the times of `frames`, to put them on the events' clock."""
     window_ms: float = 25.0
     """The length of a window in a recording without frames."""
     labels: bool = True
@@ -31,5 +35,7 @@ class ReadOptions:
             raise InputError(f"the time unit is {self.time_unit!r}; give one of {', '.join(TIME_UNITS_NS)}")
         if self.fps is not None and not 0.001 <= self.fps <= 1e6:
             raise InputError(f"--fps is {self.fps}; give frames a second, from 0.001 to 1000000")
+        if not abs(self.frames_start_s) <= MAX_TIME_S:
+            raise InputError(f"--frames-start is {self.frames_start_s}; give seconds, at most {MAX_TIME_S:g}")
         if not 0.001 <= self.window_ms <= 60_000:
             raise InputError(f"--window-ms is {self.window_ms}; give milliseconds, from 0.001 to 60000")

@@ -61,5 +61,5 @@ class Sequence:
     size: tuple[int, int]
     frames: Callable[[], Iterator[Frame]]
     length: int | None = None
-    """The number of frames, where that is known before reading."""
+    """The most frames there can be, where that is known before reading."""
     category: str = ""

@@ -8,6 +8,7 @@ import numpy as np
 
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.stream import Events
+from evinsmos_jax.recordings.refusals import format_size
 from evinsmos_jax.recordings.sequence import Frame, TimedImage
 
 MAX_DISORDER_US = 1_000_000
@@ -35,19 +36,12 @@ def image_pairs(images: Iterable[tuple[int, int, np.ndarray]]) -> Iterator[tuple
             yield first, second
 
 
-def format_size(shape: tuple[int, ...]) -> str:
-    """Height by width, as `--size` takes it."""
-    return f"{shape[0]}x{shape[1]}"
-
-
 def frames_between(images: Iterable[TimedImage], packets: Iterable[Events]) -> Iterator[Frame]:
     """A frame for each image, with the events up to the next image.
 
     Frames that end before the first event or start after the last were not recorded, and are left out.
     """
     buffer = _Buffer(packets)
-    if buffer.first_us is None:
-        raise InputError("there are no events; check the recording")
     first_us = last_us = None
     made = skipped = 0
     for first, second in image_pairs(images):
@@ -64,17 +58,15 @@ def frames_between(images: Iterable[TimedImage], packets: Iterable[Events]) -> I
         raise InputError(
             f"the frames run from {first_us / 1e6:.6f} to {last_us / 1e6:.6f} s but the events from "
             f"{buffer.first_us / 1e6:.6f} to {buffer.drain() / 1e6:.6f} s; put both on one clock, and check "
-            "--time-unit"
+            "--time-unit and --frames-start"
         )
     if skipped:
         _log.warning("%d frames lie before the first event or after the last, and are left out", skipped)
 
 
 def frames_every(window_us: int, packets: Iterable[Events]) -> Iterator[Frame]:
-    """Frames without images, one after another from the first event. The last may be partly filled."""
+    """Frames without images, one after another from the first event. The last ends with the events."""
     buffer = _Buffer(packets)
-    if buffer.first_us is None:
-        raise InputError("there are no events; check the recording")
     for index, start in enumerate(itertools.count(buffer.first_us, window_us)):
         events = buffer.take(start, start + window_us)
         if start > buffer.last_us:
@@ -84,7 +76,7 @@ def frames_every(window_us: int, packets: Iterable[Events]) -> Iterator[Frame]:
                 f"no event follows {start / 1e6:.6f} s for {silence_us / 1e6:.0f} s; check --time-unit, or "
                 "split the recording there"
             )
-        yield Frame(index, (start, start + window_us), events, None)
+        yield Frame(index, (start, min(start + window_us, buffer.last_us + 1)), events, None)
 
 
 class _Buffer:
@@ -94,10 +86,10 @@ class _Buffer:
         self._packets = (packet for packet in packets if len(packet))
         self._held: list[tuple[int, int, Events]] = []
         self.last_us = -(1 << 63)
-        self.first_us: int | None = None
-        if self._read():
-            self._fill(self._held[0][0], keep_from_us=-(1 << 63))
-            self.first_us = min(first for first, _, _ in self._held)
+        if not self._read():
+            raise InputError("there are no events; check the recording")
+        self._fill(self._held[0][0], keep_from_us=-(1 << 63))
+        self.first_us = min(first for first, _, _ in self._held)
 
     def take(self, start_us: int, end_us: int) -> Events:
         """The events of a window, which may not start before the previous one ended."""

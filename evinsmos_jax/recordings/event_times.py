@@ -1,0 +1,77 @@
+"""Event times in microseconds, from files that may not say what theirs are."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from jaxtyping import Int64
+
+from evinsmos_jax.errors import InputError
+from evinsmos_jax.recordings.formats.contents import EventFile
+from evinsmos_jax.recordings.options import MAX_TIME_S, TIME_UNITS_NS
+
+_COARSEST_NS = 1_000_000  # Floats spaced more widely than this have lost the events' timing.
+
+
+def to_microseconds(t: np.ndarray, unit: str) -> Int64[np.ndarray, " E"]:
+    """Times rounded to the microsecond. Integers never pass through a float."""
+    if t.dtype.kind not in "iuf":
+        raise InputError(f"event times have type {t.dtype}; give numbers")
+    unit_ns = TIME_UNITS_NS[unit]
+    largest = max(t.min(), t.max(), key=lambda value: abs(float(value)))
+    if not abs(float(largest)) * unit_ns <= min(MAX_TIME_S * 1e9, 2.0**63 * unit_ns - 1e9):
+        raise InputError(f"an event has time {largest} {unit}; check --time-unit, or drop such events")
+    if t.dtype.kind == "f":
+        if (spacing := float(np.spacing(abs(largest)))) * unit_ns > _COARSEST_NS:
+            raise InputError(
+                f"times near {largest} {unit} are {t.dtype}, which counts in steps of {spacing:g} {unit} "
+                "there; save them again from their source, as int64 or float64"
+            )
+        return np.floor(t.astype(np.float64) * (unit_ns / 1000) + 0.5).astype(np.int64)
+    t = t.astype(np.int64)
+    if unit == "us":
+        return t
+    return (t + 500) // 1000 if unit == "ns" else t * (unit_ns // 1000)
+
+
+def settle_unit(file: EventFile, given: str | None, frames_us: tuple[int, int] | None) -> str:
+    """The file's time unit: its own, the one given, seconds for fractions, or the one that fits the frames."""
+    if file.time_unit and given and file.time_unit != given:
+        raise InputError(f"its times are in {file.time_unit}, but --time-unit is {given}; leave that out")
+    if unit := file.time_unit or given:
+        return unit
+    times = (chunk.t for chunk in file.chunks() if len(chunk.t))
+    sample = next(times, None)
+    if sample is None or sample.dtype.kind not in "iuf" or not np.isfinite(sample).all():
+        return "s"  # No unit can matter: there are no times, or they are about to be refused.
+    if _are_seconds(sample):
+        return "s"
+    if frames_us and (unit := _unit_that_fits(sample, times, frames_us)):
+        return unit
+    frames = f", and the frames run from {frames_us[0] / 1e6} to {frames_us[1] / 1e6} s" if frames_us else ""
+    raise InputError(
+        f"its event times start at {sample.min()} in no stated unit{frames}; "
+        f"give --time-unit (time_unit= in Python) as one of {', '.join(TIME_UNITS_NS)}"
+    )
+
+
+def _are_seconds(sample: np.ndarray) -> bool:
+    """Cameras count microseconds, so fractions are seconds, unless they look like milliseconds."""
+    if not np.any(sample % 1) or sample.max() > MAX_TIME_S:
+        return False
+    thousandths = sample.astype(np.float64) * 1000
+    tolerance = max(float(np.spacing(np.abs(sample).max())) * 1000, 1e-6)
+    three_decimals = np.all(np.abs(thousandths - np.rint(thousandths)) <= tolerance) and tolerance < 0.25
+    return not (three_decimals and np.ptp(sample) > 1)
+
+
+def _unit_that_fits(sample: np.ndarray, rest: Iterator[np.ndarray], frames_us: tuple[int, int]) -> str | None:
+    """The unit in which events and frames share most of their time. Units lie too far apart for two to."""
+    first, last = float(sample.min()), float(sample.max())
+    for t in rest:
+        last = max(last, float(t.max()))
+    for unit, unit_ns in TIME_UNITS_NS.items():
+        start, end = first * unit_ns / 1000, last * unit_ns / 1000
+        shared = min(end, frames_us[1]) - max(start, frames_us[0])
+        if shared > 0.25 * (max(end, frames_us[1]) - min(start, frames_us[0])):
+            return unit
+    return None

@@ -1,0 +1,115 @@
+"""A sequence folder of EVIMO's txt archives."""
+
+import ast
+import dataclasses
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from jaxtyping import UInt8
+
+from evinsmos_jax.errors import InputError
+from evinsmos_jax.recordings.annotations import read_sized
+from evinsmos_jax.recordings.event_files import event_packets, open_event_file
+from evinsmos_jax.recordings.images import as_rgb, read_image, read_size
+from evinsmos_jax.recordings.options import MAX_TIME_S
+from evinsmos_jax.recordings.refusals import refusing
+from evinsmos_jax.recordings.sequence import Frame, Sequence, TimedImage
+from evinsmos_jax.recordings.windows import frames_between
+
+META = "meta.txt"
+
+_NPZ_UNTIL_S = 128  # Up to here, the npz's float32 seconds are within 4 us of the text's.
+_MASK_STEP = 1000
+
+
+def evimo_sequence(folder: str | os.PathLike[str], *, labels: bool = True) -> Sequence:
+    """The sequence in a folder such as `train/box/txt/seq_00`, which is then named `box_seq_00`."""
+    folder = Path(folder)
+    entries = {entry["id"]: entry for entry in _read_meta(folder / META) if "classical_frame" in entry}
+    length = sum(number + 1 in entries for number in entries)
+    if not length:
+        raise InputError(f"{folder / META} lists no two consecutive frames with images; unpack it again")
+    whole = folder.resolve()
+    npz = whole.parent.parent / "npz" / f"{whole.name}.npz"
+    scene = whole.parent.parent.name if whole.parent.name == "txt" else ""
+    use_npz = scene and npz.is_file() and max(entry["ts"] for entry in entries.values()) < _NPZ_UNTIL_S
+    events_path = npz if use_npz else folder / "events.txt"
+    events = open_event_file(events_path)
+
+    def picture(number: int, key: str) -> Path:
+        return folder / "img" / Path(entries[number][key]).name
+
+    def images() -> Iterator[TimedImage]:
+        for number in sorted(entries):
+            grey = cv2.cvtColor(read_image(picture(number, "classical_frame")), cv2.COLOR_RGB2GRAY)
+            yield TimedImage(number, round(entries[number]["ts"] * 1e6), as_rgb(grey))
+
+    def frames() -> Iterator[Frame]:
+        with refusing(events_path if use_npz else folder):
+            for frame in frames_between(images(), event_packets(events_path, events, "s", size=size)):
+                mask = (
+                    picture(frame.index, "gt_frame")
+                    if labels and "gt_frame" in entries[frame.index]
+                    else None
+                )
+                yield dataclasses.replace(frame, labels=read_sized(read_evimo_mask, mask, size))
+
+    size = read_size(picture(min(entries), "classical_frame"))
+    return Sequence(f"{scene}_{whole.name}" if scene else whole.name, size, frames, length, scene)
+
+
+def read_evimo_mask(path: str | os.PathLike[str]) -> UInt8[np.ndarray, "H W"]:
+    """The object ids in a 16-bit `depth_mask` picture, whose red channel is id x 1000."""
+    read_size(path)
+    picture = cv2.imdecode(
+        np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED
+    )  # Pillow would cut it to 8 bits.
+    if picture is None or picture.dtype != np.uint16 or picture.ndim != 3:
+        raise InputError(f"{path} is not a whole 16-bit, three-channel PNG; use the archive's own file")
+    return np.rint(picture[..., 2] / _MASK_STEP).astype(np.uint8)
+
+
+def _read_meta(path: Path) -> list[dict[str, Any]]:
+    """The entries of `frames`, less their poses. Parsing the whole file would take gigabytes."""
+    errors = (OSError, ValueError, TypeError, SyntaxError, RecursionError, MemoryError)
+    with refusing(path, "EVIMO's meta.txt", *errors):
+        entries = [ast.literal_eval(text) for text in _flat_frames(path.read_text(encoding="utf-8-sig"))]
+        for entry in entries:
+            if not (
+                isinstance(entry, dict)
+                and isinstance(entry.get("id"), int)
+                and isinstance(entry.get("ts"), int | float)
+                and abs(entry["ts"]) <= MAX_TIME_S
+                and all(isinstance(entry.get(key, ""), str) for key in ("classical_frame", "gt_frame"))
+            ):
+                raise InputError(
+                    f"the frame {str(entry)[:80]} lacks a valid id, ts or file name; unpack it again"
+                )
+    return entries
+
+
+def _flat_frames(text: str) -> Iterator[str]:
+    """The source of each dict in the list `frames`, with None for what is nested in it."""
+    opening = re.search(r"""["']frames["']\s*:\s*\[""", text)
+    if not opening:
+        raise ValueError("no list named 'frames'")
+    depth, start, pieces = 0, 0, []
+    for bracket in re.compile(r"[][{}]").finditer(text, opening.end()):
+        depth += 1 if bracket[0] in "[{" else -1
+        match bracket[0] in "[{", depth:
+            case True, 1:
+                start, pieces = bracket.start(), []
+            case True, 2:
+                pieces.append(text[start : bracket.start()])
+            case False, 1:
+                start = bracket.end()
+            case False, 0:
+                yield "None".join([*pieces, text[start : bracket.end()]])
+            case False, -1:
+                return
+    raise ValueError("the list 'frames' does not end")

@@ -1,0 +1,1 @@
+"""One module for each event file format. Each has an `open_file(path) -> EventFile`."""

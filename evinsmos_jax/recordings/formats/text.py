@@ -1,0 +1,160 @@
+"""Events as text or CSV, one a line."""
+
+import dataclasses
+import io
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from evinsmos_jax.errors import InputError
+from evinsmos_jax.recordings.formats import tables
+from evinsmos_jax.recordings.formats.contents import Columns, EventFile
+from evinsmos_jax.recordings.refusals import check_size, refusing
+
+MAX_LINE = 4096
+"""The most characters in a line."""
+MAX_HEADER_LINES = 1000
+"""The most lines before the first event."""
+
+_BLOCK = 1 << 20  # Characters parsed at a time.
+_COMMENT = re.compile(r"[#%].*")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)|true|false", re.IGNORECASE)
+_NAME = re.compile(r"\S+(?:\s+[(\[][^)\]]*[)\]])?")  # Keeps `Time (s)` in one piece.
+
+
+@dataclasses.dataclass
+class _Layout:
+    header_lines: int = 0
+    delimiter: str = " "
+    width: int = 4
+    """Values in a line."""
+    order: Sequence[int] | None = None
+    """The positions of t, x, y and p, if a header names them."""
+    time_unit: str | None = None
+    size: tuple[int, int] | None = None
+
+
+def open_file(path: Path) -> EventFile:
+    def chunks() -> Iterator[Columns]:
+        with refusing(path, "UTF-8 text", UnicodeError), path.open(encoding="utf-8-sig") as file:
+            yield from _chunks(file, layout)
+
+    with refusing(path, "UTF-8 text", UnicodeError), path.open(encoding="utf-8-sig") as file:
+        layout = _read_header(file)
+    return EventFile(chunks, layout.time_unit, layout.size)
+
+
+def _read_header(file: io.TextIOBase) -> _Layout:
+    """Passes over titles and comments, noting column names and a `width height` line, to the first event."""
+    layout = _Layout()
+    names: list[str] = []
+    for layout.header_lines in range(MAX_HEADER_LINES):
+        if not (line := _read_line(file)):
+            break
+        text = _COMMENT.sub("", line)
+        layout.delimiter = next((mark for mark in ";\t|," if mark in text), " ")
+        values = _split(text, layout.delimiter)
+        numbers = [value for value in values if _NUMBER.fullmatch(value)]
+        if len(values) == 2 and all(value.isdecimal() for value in values):
+            layout.size = check_size("its `width height` line", (int(values[1]), int(values[0])))
+        elif len(numbers) >= 3 or (numbers and numbers == values):
+            layout.width = len(values)
+            _name_columns(layout, names, line)
+            return layout
+        elif tables.find_names(heading := _split_names(line)):
+            names = heading
+        elif len(values) >= 4 and not numbers and not names:
+            names = heading
+    raise InputError(f"no event in its first {layout.header_lines + 1} lines; give one `t x y p` a line")
+
+
+def _name_columns(layout: _Layout, names: list[str], line: str) -> None:
+    found = tables.find_names(names)
+    if found and len(names) == layout.width:
+        layout.order = [names.index(name) for name in found]
+        layout.time_unit = tables.named_unit(found[0])
+    elif found or layout.width != 4:
+        raise _bad_line(layout.header_lines + 1, line, len(names) if found else 4)
+
+
+def _split_names(line: str) -> list[str]:
+    line = line.lstrip("#% ").rstrip()
+    names = re.split(r"[;\t|,]", line) if re.search(r"[;\t|,]", line) else _NAME.findall(line)
+    names = [name.strip("\"' ") for name in names]
+    while names and not names[-1]:
+        names.pop()
+    return names
+
+
+def _split(text: str, delimiter: str) -> list[str]:
+    """A line's values. Where commas do not part them, a comma is a decimal mark."""
+    if delimiter in ";\t|":
+        text = text.replace(",", ".")
+    text = text.replace('"', "").strip().rstrip(delimiter + " ")
+    if delimiter.isspace() or not text:
+        return text.split()
+    return [value.strip() for value in text.split(delimiter)]
+
+
+def _read_line(file: io.TextIOBase) -> str:
+    line = file.readline(MAX_LINE + 1)
+    if len(line) > MAX_LINE:
+        raise InputError(f"a line is over {MAX_LINE} characters long; give one `t x y p` a line")
+    return line
+
+
+def _chunks(file: io.TextIOBase, layout: _Layout) -> Iterator[Columns]:
+    for _ in range(layout.header_lines):
+        _read_line(file)
+    order, first_line = layout.order, layout.header_lines + 1
+    while block := file.read(_BLOCK) + _read_line(file):
+        columns = _parse(block, layout.delimiter, layout) or _parse_untidy(block, layout, first_line)
+        first_line += block.count("\n")
+        if columns:
+            order = order or tables.find_order(np.stack(columns, axis=1))
+            yield Columns(*(columns if layout.order else (columns[position] for position in order)))
+
+
+def _parse(block: str, delimiter: str, layout: _Layout) -> list[np.ndarray] | None:
+    """The named columns, or else all four; None unless every line is plain numbers."""
+    names = [str(position) for position in range(layout.width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(block.encode()),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=8 * _BLOCK),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, quote_char=False),
+            pyarrow.csv.ConvertOptions(
+                null_values=[], include_columns=[names[position] for position in layout.order or range(4)]
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if not all(column.type in (pa.int64(), pa.float64(), pa.bool_()) for column in table.columns):
+        return None
+    return [column.to_numpy() for column in table.columns]
+
+
+def _parse_untidy(block: str, layout: _Layout, first_line: int) -> list[np.ndarray] | None:
+    """The slow way, for a block with comments, padding or a fault."""
+    rows = []
+    for number, line in enumerate(block.split("\n"), first_line):
+        if values := _split(_COMMENT.sub("", line), layout.delimiter):
+            needed = layout.order or range(4)
+            if len(values) != layout.width or not all(_NUMBER.fullmatch(values[n]) for n in needed):
+                raise _bad_line(number, line, layout.width)
+            rows.append("\t".join(value.removeprefix("+") for value in values))
+    columns = _parse("\n".join(rows), "\t", layout)
+    if rows and columns is None:
+        raise InputError(f"from line {first_line} on, a column mixes numbers and words; write numbers only")
+    return columns
+
+
+def _bad_line(number: int, line: str, width: int) -> InputError:
+    return InputError(
+        f"line {number} is {line.strip()[:80]!r}; give {width} numbers a line, as `t x y p` or under a header "
+        "that names those columns"
+    )

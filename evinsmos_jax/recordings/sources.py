@@ -1,0 +1,188 @@
+"""Opens anything that a user may call a recording as a `Sequence`."""
+
+import dataclasses
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from evinsmos_jax.errors import InputError
+from evinsmos_jax.recordings import evimo
+from evinsmos_jax.recordings.annotations import annotated
+from evinsmos_jax.recordings.event_files import EVENT_FORMATS, event_packets, open_event_file
+from evinsmos_jax.recordings.formats.contents import ImageSource
+from evinsmos_jax.recordings.image_folder import IMAGE_LIST, files_in, open_image_folder
+from evinsmos_jax.recordings.images import IMAGE_SUFFIXES
+from evinsmos_jax.recordings.options import ReadOptions
+from evinsmos_jax.recordings.refusals import check_size, format_size, refusing
+from evinsmos_jax.recordings.sequence import Frame, Sequence, TimedImage
+from evinsmos_jax.recordings.video import VIDEO_SUFFIXES, open_video
+from evinsmos_jax.recordings.windows import frames_between, frames_every
+
+__all__ = ["ReadOptions", "find_recordings", "open_recording"]
+
+_DEFAULTS = ReadOptions()
+_ANNOTATIONS = ("masks", "flow")
+
+
+def open_recording(path: str | os.PathLike[str], options: ReadOptions = _DEFAULTS) -> Sequence:
+    """An event file, a video, a sequence folder or a folder of images. Only headers are read here."""
+    path = Path(path)
+    if not path.exists():
+        raise InputError(f"{path} does not exist; give an event file, a video or a sequence folder")
+    with refusing(path):
+        if _is_evimo(path):
+            return evimo.evimo_sequence(path, labels=options.labels)
+        file = _main_file(path) if path.is_dir() else path
+        if file is None or file.suffix.lower() in VIDEO_SUFFIXES:
+            images: ImageSource | None
+            sequence, images = _simulated(file or path, options)
+        else:
+            sequence, images = _recorded(file, path if (path / IMAGE_LIST).is_file() else None, options)
+        if options.labels:
+            masks, flow = (_annotation_folder(file or path, name) for name in _ANNOTATIONS)
+            sequence = annotated(sequence, masks, flow, images.names if images else None)
+
+    def frames() -> Iterator[Frame]:
+        with refusing(path):
+            yield from sequence.frames()
+
+    return dataclasses.replace(
+        sequence, name=path.resolve().name if path.is_dir() else path.stem, frames=frames
+    )
+
+
+def find_recordings(source: str | os.PathLike[str]) -> list[Path]:
+    """`source` itself if it is one recording, or else the recordings directly inside it."""
+    source = Path(source)
+    if not source.exists():
+        raise InputError(f"{source} does not exist; give a recording or a folder of them")
+    if source.is_file() or _is_evimo(source) or (source / IMAGE_LIST).is_file():
+        return [source]
+    folders = [
+        folder
+        for folder in sorted(source.iterdir())
+        if folder.is_dir()
+        and folder.name[0] != "."
+        and folder.name not in _ANNOTATIONS
+        and _holds_one(folder)
+    ]
+    files = _recording_files(source)
+    if files:  # Beside event files, loose images are their frames or pictures of them.
+        folders = [folder for folder in folders if _recording_files(folder) or _is_evimo(folder)]
+    found = files + folders or ([source] if _holds_one(source) else [])
+    if not found:
+        raise InputError(f"{source} holds no recording; give event files, videos or sequence folders")
+    return found
+
+
+def _is_evimo(path: Path) -> bool:
+    return (path / evimo.META).is_file() and (path / "img").is_dir()
+
+
+def _holds_one(folder: Path) -> bool:
+    if _is_evimo(folder) or (folder / IMAGE_LIST).is_file():
+        return True
+    files = _recording_files(folder)
+    return len(files) == 1 if files else len(files_in(folder, IMAGE_SUFFIXES)) > 1
+
+
+def _recording_files(folder: Path) -> list[Path]:
+    """Text is as often notes or calibration, so it counts only with `event` in its name."""
+    return [
+        path
+        for path in files_in(folder, (*EVENT_FORMATS, *VIDEO_SUFFIXES))
+        if EVENT_FORMATS.get(path.suffix.lower()) != "text" or "event" in path.stem.lower()
+    ]
+
+
+def _main_file(folder: Path) -> Path | None:
+    """The folder's event file or video. None for a folder of images alone."""
+    files = _recording_files(folder)
+    if (folder / IMAGE_LIST).is_file():
+        files = [path for path in files if path.suffix.lower() in EVENT_FORMATS]
+        files = [path for path in files if path.stem.lower() == "events"] or files
+        if not files:
+            raise InputError(f"{folder} has {IMAGE_LIST} but no events; add events.txt or another event file")
+    if len(files) > 1:
+        names = ", ".join(path.name for path in files[:4])
+        raise InputError(f"{folder} holds {len(files)} recordings ({names}); give the path of one")
+    if not files and not files_in(folder, IMAGE_SUFFIXES):
+        raise InputError(f"{folder} holds no recording; give an event file, a video or a sequence folder")
+    return files[0] if files else None
+
+
+def _annotation_folder(recording: Path, name: str) -> Path:
+    """`masks/` or `flow/` beside the recording. Recordings that share a folder each have a folder in there."""
+    if recording.is_dir():
+        return recording / name
+    shared = recording.parent / name
+    if (shared / recording.stem).is_dir() or not shared.is_dir():
+        return shared / recording.stem
+    is_sequence_folder = (recording.parent / IMAGE_LIST).is_file()
+    kind = VIDEO_SUFFIXES if recording.suffix.lower() in VIDEO_SUFFIXES else (*EVENT_FORMATS,)
+    others = [path for path in _recording_files(recording.parent) if path != recording]
+    if kind is not VIDEO_SUFFIXES:  # A video beside an event file may be its frames.
+        others = [path for path in others if path.suffix.lower() in kind]
+    if others and not is_sequence_folder and files_in(shared, (".png", ".flo")):
+        raise InputError(
+            f"{shared} could belong to {recording.name} or {others[0].name}; "
+            f"move its files to {shared / recording.stem} or the like"
+        )
+    return shared
+
+
+def _open_images(path: Path, fps: float | None) -> ImageSource:
+    return open_image_folder(path, fps) if path.is_dir() else open_video(path, fps)
+
+
+def _simulated(path: Path, options: ReadOptions) -> tuple[Sequence, ImageSource]:
+    if options.frames:
+        raise InputError(f"it is frames already; give an event file with --frames={options.frames}")
+    images = _open_images(path, options.fps)
+
+    def frames() -> Iterator[Frame]:
+        from evinsmos_jax.recordings.simulated import simulate  # Only this kind of recording needs JAX.
+
+        return simulate(images.images())
+
+    size = _one_size({"the frames": images.size, "--size": options.size})
+    return Sequence("", size, frames, images.count and images.count - 1), images
+
+
+def _recorded(path: Path, folder: Path | None, options: ReadOptions) -> tuple[Sequence, ImageSource | None]:
+    file = open_event_file(path)
+    if options.frames:
+        images = _delayed(
+            _open_images(Path(options.frames), options.fps), round(options.frames_start_s * 1e6)
+        )
+    elif options.fps or options.frames_start_s:
+        raise InputError("--fps and --frames-start are for separate frames; give --frames, or leave them out")
+    else:
+        images = open_image_folder(folder) if folder else file.frames  # type: ignore[assignment]
+    size = _one_size({"the events": file.size, "the frames": images and images.size, "--size": options.size})
+
+    def frames() -> Iterator[Frame]:
+        packets = event_packets(path, file, options.time_unit, size=size, frames_us=images and images.span_us)
+        if images is None:
+            return frames_every(round(options.window_ms * 1000), packets)
+        return frames_between(images.images(), packets)
+
+    return Sequence("", size, frames, images and images.count and images.count - 1), images
+
+
+def _delayed(source: ImageSource, delay_us: int) -> ImageSource:
+    def images() -> Iterator[TimedImage]:
+        return (timed._replace(t_us=timed.t_us + delay_us) for timed in source.images())
+
+    span_us = source.span_us and (source.span_us[0] + delay_us, source.span_us[1] + delay_us)
+    return dataclasses.replace(source, images=images, span_us=span_us)
+
+
+def _one_size(claims: dict[str, tuple[int, int] | None]) -> tuple[int, int]:
+    sizes = {source: check_size(source, (size[0], size[1])) for source, size in claims.items() if size}
+    if not sizes:
+        raise InputError("it does not give the sensor's size; give --size=HxW, such as 480x640, or --frames")
+    if len(set(sizes.values())) > 1:
+        listed = " and ".join(f"{format_size(size)} for {source}" for source, size in sizes.items())
+        raise InputError(f"sizes (HxW) differ: {listed}; give frames that match the events pixel for pixel")
+    return next(iter(sizes.values()))
