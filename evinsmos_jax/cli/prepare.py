@@ -1,0 +1,26 @@
+"""Turn your own recordings or videos, with masks, into a dataset to train and evaluate on."""
+
+import argparse
+from pathlib import Path
+
+from evinsmos_jax.cli import dataset_options, recording_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "source", type=Path, metavar="SOURCE", help="a recording with masks, or a folder of them"
+    )
+    dataset_options.add_arguments(parser)
+    parser.add_argument(
+        "--eval",
+        nargs="*",
+        metavar="NAME",
+        help="the recordings to hold out; none if no name follows (default: every fifth, and at least the last)",
+    )
+    recording_options.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from evinsmos_jax.data.own_recordings import find_jobs
+
+    dataset_options.write(find_jobs(args.source, recording_options.options(args), args.eval), args)

@@ -1,0 +1,72 @@
+"""What a model is given of a stored frame, in training and in evaluation alike."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import cv2
+import numpy as np
+from jaxtyping import Float32, UInt8
+
+from evinsmos_jax.data.layout import Record
+from evinsmos_jax.data.records import Dataset, Place
+from evinsmos_jax.errors import InputError
+from evinsmos_jax.models.config import ModelConfig
+from evinsmos_jax.recordings.images import read_flo
+from evinsmos_jax.recordings.optical_flow import dense_flow
+from evinsmos_jax.recordings.sequence import IGNORED
+
+
+class MotionInput:
+    """The network's second input. It refuses at once if any of `places` cannot give it."""
+
+    def __init__(self, dataset: Dataset, model: ModelConfig, flow_dir: str, places: Iterable[Place]) -> None:
+        self._dataset, self._flow_dir = dataset, flow_dir
+        self.kind = model.motion_input
+        if self.kind == "grid" and dataset.bins != model.bins:
+            raise InputError(
+                f"{dataset.path} was prepared with --bins={dataset.bins}, but the model has model.bins="
+                f"{model.bins}; prepare it again with --bins={model.bins}"
+            )
+        if self.kind != "grid":
+            dataset.require_next_images(f"model.inputs={model.inputs!r}", "use a model that takes events")
+        for place in places:
+            if model.needs_image and not place.sequence.has_images:
+                raise InputError(
+                    f"{dataset.path}: sequence {place.sequence.name} has no images, which model.inputs="
+                    f"{model.inputs!r} needs; use the fast model or model.inputs='events'"
+                )
+            if self.kind == "flow" and flow_dir and not self._flow_file(place).is_file():
+                raise InputError(f"{self._flow_file(place)} is missing; add it, or unset data.input_flow_dir")
+
+    def __call__(
+        self, place: Place, record: Record
+    ) -> Float32[np.ndarray, "H W C"] | UInt8[np.ndarray, "H W 3"]:
+        if self.kind == "grid":
+            return record.grid()
+        if self.kind == "next_image":
+            return self._dataset.next_image(place, record)
+        if not self._flow_dir:
+            return dense_flow(grey(record.image), grey(self._dataset.next_image(place, record)))
+        flow = read_flo(self._flow_file(place))
+        if flow.shape[:2] != record.labels.shape:
+            raise InputError(
+                f"{self._flow_file(place)} has (height, width) {flow.shape[:2]}, but its frame has "
+                f"{record.labels.shape}; save flow at the frame's size"
+            )
+        return np.nan_to_num(flow)
+
+    def _flow_file(self, place: Place) -> Path:
+        return Path(self._flow_dir, place.sequence.name, f"{place.frame.index:06d}.flo")
+
+
+def grey(image: UInt8[np.ndarray, "H W 3"]) -> UInt8[np.ndarray, "H W"]:
+    return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+
+
+def renumber(labels: UInt8[np.ndarray, "H W"], min_pixels: int = 0) -> UInt8[np.ndarray, "H W"]:
+    """Numbers the objects 1 to n, in their order. Those of under `min_pixels` become background."""
+    kept = np.bincount(labels.ravel(), minlength=256) >= max(min_pixels, 1)
+    kept[0] = False
+    table = np.cumsum(kept) * kept
+    table[IGNORED] = IGNORED
+    return cv2.LUT(labels, table.astype(np.uint8))
