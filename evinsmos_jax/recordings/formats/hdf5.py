@@ -1,0 +1,108 @@
+"""HDF5 files with arrays x, y, t and p or one table of events, at the top or in a group, as in DSEC."""
+
+import collections
+import contextlib
+import importlib
+import logging
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from evinsmos_jax.errors import InputError
+from evinsmos_jax.recordings.formats import tables
+from evinsmos_jax.recordings.formats.contents import Columns, EventFile
+from evinsmos_jax.recordings.refusals import check_size, refusing
+
+MAX_CHUNK_BYTES = 1 << 30
+"""The largest piece in which an array may be compressed, since a piece is unpacked whole."""
+
+_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError, OverflowError)
+
+_log = logging.getLogger(__name__)
+
+
+def open_file(path: Path) -> EventFile:
+    with _opened(path) as file:
+        arrays = _find_events(path, file)
+        locations = {name: arrays[name].name for name in tables.find_arrays(arrays)}
+        for location in locations.values():
+            _check_readable(file[location])
+        is_dsec = "t_offset" in file or "ms_to_idx" in file
+        offset_us = np.int64(np.asarray(file.get("t_offset", 0)).item())
+        unit = "us" if is_dsec else tables.array_unit(arrays)
+        size = None
+        if "height" in file.attrs and "width" in file.attrs:
+            height, width = (int(np.asarray(file.attrs[side]).item()) for side in ("height", "width"))
+            size = check_size("its header", (height, width))
+
+    def chunks() -> Iterator[Columns]:
+        with _opened(path) as file:
+            for chunk in tables.array_chunks({name: file[location] for name, location in locations.items()}):
+                wide = np.float64 if chunk.t.dtype.kind == "f" else np.int64
+                yield chunk._replace(t=chunk.t.astype(wide) + offset_us) if offset_us else chunk
+
+    return EventFile(chunks, unit, size)
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[h5py.File]:
+    # One cached piece for each array, of any size: none is unpacked twice, and the cache does not fill up.
+    with (
+        refusing(path, "HDF5", *_ERRORS),
+        h5py.File(path, "r", rdcc_nbytes=MAX_CHUNK_BYTES, rdcc_nslots=1) as file,
+    ):
+        yield file
+
+
+def _find_events(path: Path, file: h5py.File) -> dict[str, h5py.Dataset]:
+    """The arrays of the first group that holds events, or else those at the top."""
+    groups: dict[str, dict[str, h5py.Dataset]] = collections.defaultdict(dict)
+
+    def note(location: str) -> None:
+        group, _, name = location.rpartition("/")
+        if name.lower().startswith(("event", *"txyp", "on")) and isinstance(file[location], h5py.Dataset):
+            groups[group][name] = file[location]
+
+    file.visit(note)
+    found = sorted(
+        group for group, arrays in groups.items() if tables.find_names(arrays) or "events" in arrays
+    )
+    if not found:
+        raise InputError(f"it holds {sorted(file)[:8]}; save the events as arrays x, y, t and p")
+    if len(found) > 1:
+        _log.warning("%s has events in %d groups; only /%s is used", path, len(found), found[0])
+    return groups[found[0]]
+
+
+def _check_readable(array: h5py.Dataset) -> None:
+    if array.external or array.is_virtual:
+        raise InputError(f"{array.name} is stored in other files, which are not followed; copy it into one")
+    if array.chunks:
+        if math.prod(array.chunks) * array.dtype.itemsize > MAX_CHUNK_BYTES:
+            raise InputError(
+                f"{array.name} is stored in pieces of over 1 GiB; run h5repack with smaller chunks"
+            )
+        needed = math.prod(-(-side // piece) for side, piece in zip(array.shape, array.chunks, strict=True))
+        whole = array.id.get_num_chunks() >= needed
+    else:
+        whole = array.id.get_storage_size() >= array.nbytes
+    if not whole:
+        raise InputError(f"{array.name} claims shape {array.shape} but holds less; write it again")
+    settings = array.id.get_create_plist()
+    for code, _, _, name in map(settings.get_filter, range(settings.get_nfilters())):
+        if not h5py.h5z.filter_avail(code):
+            _load_plugin(f"{array.name} is compressed with {name.decode('latin-1')[:20] or code}", code)
+
+
+def _load_plugin(problem: str, code: int) -> None:
+    try:
+        importlib.import_module("hdf5plugin")
+    except ImportError:
+        raise InputError(
+            f"{problem}, which needs hdf5plugin; run `pip install 'evinsmos-jax[blosc]'`"
+        ) from None
+    if not h5py.h5z.filter_avail(code):
+        raise InputError(f"{problem}, which hdf5plugin lacks; set HDF5_PLUGIN_PATH to its maker's plugin")
