@@ -47,7 +47,9 @@ class Events:
         """All events of `parts`, which may be none, in time order."""
         if not parts:
             return cls([], [], [], [])
-        return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in cls.__slots__})
+        return cls(
+            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in cls.__slots__}
+        )
 
     def __len__(self) -> int:
         return len(self.t_us)

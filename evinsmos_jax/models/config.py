@@ -67,6 +67,10 @@ class ModelConfig:
         return {"grid": 2 * self.bins, "next_image": 3, "flow": 2}[self.motion_input]
 
     @property
+    def reads_events(self) -> bool:
+        return self.inputs in ("image_events", "events")
+
+    @property
     def needs_image(self) -> bool:
         """If not, an all-zero image stands for a missing one."""
         return self.architecture != "fast" and self.inputs != "events"

@@ -23,6 +23,20 @@ class Outputs:
     centre_logits: Float[Array, "B _ _"] | None = None
 
 
+def upsample(maps: Float[Array, "... h w"], stride: int, size: tuple[int, ...]) -> Float[Array, "... H W"]:
+    """Maps of this stride at the input's size: interpolated bilinearly, and without the padding."""
+    *lead, height, width = maps.shape
+    padded = jax.image.resize(maps, (*lead, height * stride, width * stride), "bilinear")
+    return padded[..., : size[0], : size[1]]
+
+
+def upsample_flow(outputs: Outputs, level: int, size: tuple[int, ...]) -> Float[Array, "B H W 2"]:
+    """One of `outputs.flows` at the input's size."""
+    flow = outputs.flows[level]
+    stride = outputs.stride * outputs.mask_logits.shape[-1] // flow.shape[2]
+    return jnp.moveaxis(upsample(jnp.moveaxis(flow, -1, 1), stride, size), 1, -1)
+
+
 @flax.struct.dataclass
 class Prediction:
     """All queries of each frame, at the input's size."""

@@ -1,0 +1,72 @@
+"""One scene from one key, as a training clip."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float, UInt8
+
+from evinsmos_jax.data.batch import Batch
+from evinsmos_jax.data.scenes import render, sensor
+from evinsmos_jax.data.scenes.dice import Dice
+from evinsmos_jax.data.scenes.kinds import SceneKind
+from evinsmos_jax.data.scenes.layout import draw_layers
+from evinsmos_jax.data.scenes.parts import draw_parts
+from evinsmos_jax.events.simulator import crossings_to_grid
+from evinsmos_jax.models.config import ModelConfig
+
+
+def draw_view(dice: Dice, kind: SceneKind, size: tuple[int, int]) -> render.View:
+    parts = draw_parts(dice, kind, *draw_layers(dice, kind, size))
+    lens = kind.wild * dice.chance(0.4) * dice.uniform(-0.02, 0.1) * 4 / (size[0] ** 2 + size[1] ** 2)
+    shadow = dice.spread(0.15) * size[0], dice.uniform(0, 0.1) * size[0]
+    return render.View(parts, lens, shadow, dice.chance(0.3) * dice.uniform(0.2, 0.7))
+
+
+def window_times(kind: SceneKind, bins: int) -> Float[np.ndarray, " T"]:
+    """When to render, from the window's start. The steps are rounded up to fall on the bins' centres."""
+    steps = -(-kind.steps // (bins - 1)) * (bins - 1)
+    return np.r_[sensor.LEAD_TIMES, np.linspace(0, 1, steps + 1)].astype(np.float32)
+
+
+def to_bytes(image: Float[Array, "..."]) -> UInt8[Array, "..."]:
+    return jnp.round(255 * image).astype(jnp.uint8)
+
+
+def make_clip(
+    key: Array,
+    atlas: Float[Array, "M S S 2"],
+    kind: SceneKind,
+    size: tuple[int, int],
+    frames: int,
+    model: ModelConfig,
+) -> Batch:
+    """One row of a batch. A model that takes flow as its input is given the true flow."""
+    scene_key, noise_key = jax.random.split(key)
+    dice = Dice(scene_key)
+    view = draw_view(dice, kind, size)
+    times, first = jnp.asarray(window_times(kind, model.bins)), len(sensor.LEAD_TIMES)
+
+    def capture(start: Array) -> tuple[Array, Array, Array, Array, Array]:
+        rgb = render.images(view, atlas, size, start + times, kind.parts * kind.wild)
+        grey = sensor.to_grey(rgb)
+        image, last = (jnp.stack([channel[i] for channel in rgb], axis=-1) for i in (first, -1))
+        if kind.wild:
+            captured, grid = sensor.imperfect_capture(
+                dice, jax.random.fold_in(noise_key, start), rgb, times, model.bins
+            )
+            image = jnp.where(jnp.any(captured > 0), captured, image) if model.needs_image else captured
+        else:
+            grid = crossings_to_grid(sensor.ideal_events(grey), model.bins)
+        labels, flow = render.truth(view, size, start)
+        motion = {"grid": grid, "next_image": jnp.round(255 * last), "flow": flow}[model.motion_input]
+        return (
+            to_bytes(image),
+            motion,
+            labels.astype(jnp.uint8),
+            flow,
+            to_bytes(jnp.stack([grey[first], grey[-1]])),
+        )
+
+    image, motion, labels, flow, grey_pair = jax.vmap(capture)(jnp.arange(frames))
+    return Batch(image, motion, labels[0], flow[0], grey_pair[0])

@@ -1,0 +1,60 @@
+"""How varied the scenes are. Speeds are in pixels for each window."""
+
+import dataclasses
+
+from evinsmos_jax.errors import InputError
+
+
+@dataclasses.dataclass(frozen=True)
+class SceneKind:
+    objects: int
+    """The most objects in view, still ones included."""
+    parts: int
+    """The most parts of one object: a body, then patches and limbs."""
+    mover_odds: tuple[float, ...]
+    """The chances of 0, 1, 2, ... movers."""
+    radius: tuple[float, float]
+    """The range of object sizes, as shares of the image's shorter side."""
+    speed: tuple[float, float]
+    margin: float
+    """A mover's velocity is at least this, plus `MARGIN_SHARE` of the backdrop's, from any still object's."""
+    steps: int
+    """Images rendered for each window's events."""
+    textures: tuple[int, int]
+    """The number of textures, and their side."""
+    wild: bool
+    """Adds following cameras, bending, shadows, ripples, blur, noise and varied thresholds."""
+
+
+MARGIN_SHARE = 0.1
+
+KINDS = {
+    "simple": SceneKind(
+        objects=5,
+        parts=2,
+        mover_odds=(0.05, 0.4, 0.35, 0.2),
+        radius=(0.12, 0.25),
+        speed=(1.5, 4.0),
+        margin=1.5,
+        steps=4,
+        textures=(32, 128),
+        wild=False,
+    ),
+    "wide": SceneKind(
+        objects=10,
+        parts=7,
+        mover_odds=(0.12, 0.45, 0.18, 0.1, 0.06, 0.05, 0.04),
+        radius=(0.03, 0.4),
+        speed=(0.3, 20.0),
+        margin=0.2,
+        steps=12,
+        textures=(192, 256),
+        wild=True,
+    ),
+}
+
+
+def scene_kind(name: str) -> SceneKind:
+    if name not in KINDS:
+        raise InputError(f"there are no built-in scenes called {name!r}; choose from {', '.join(KINDS)}")
+    return KINDS[name]

@@ -1,0 +1,152 @@
+"""Dresses each layer of a scene in parts, each with an outline, a texture and a motion of its own."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from evinsmos_jax.data.scenes.dice import Dice
+from evinsmos_jax.data.scenes.kinds import SceneKind
+from evinsmos_jax.data.scenes.layout import BACKDROP_LAYERS, Camera, Layers, dot
+
+Vector = tuple[Array, Array]
+
+
+class Parts(NamedTuple):
+    """One row for each part, from back to front. Each vector is a pair of columns, x and y."""
+
+    label: Array
+    """The mover that the part belongs to, or 0."""
+    pivot: Vector
+    velocity: Vector
+    per_x: Vector
+    """How velocity changes along x."""
+    per_y: Vector
+    perspective: Vector
+    bend: Vector
+    """The amplitude of a wave in the velocity: relief, ripples or flexing."""
+    bend_frequency: Vector
+    heading: Vector
+    offset: Array
+    """From the pivot to the centre, along the heading."""
+    half_size: Vector
+    boxiness: Array
+    taper: Array
+    wobble: Array
+    wobble_frequency: Array
+    phase: Array
+    texture: Array
+    texture_scale: Array
+    colour: tuple[Array, ...]
+    tints: tuple[tuple[Array, ...], ...]
+    """What each of the texture's two patterns adds to the colour."""
+
+
+def _vector(z: Array) -> Vector:
+    return z.real, z.imag
+
+
+def draw_parts(dice: Dice, kind: SceneKind, camera: Camera, layers: Layers) -> Parts:
+    """Each layer's first part is its body. The wall's other parts are patches, and the ground has none."""
+    each, whole = (len(layers.pivot), kind.parts), (len(layers.pivot), 1)
+    pivot, radius, heading, nearness, slope, velocity, moves = (field[:, None] for field in layers)
+    layer, body = jnp.arange(each[0])[:, None], jnp.arange(kind.parts) == 0
+    scenery, ground = layer < BACKDROP_LAYERS, layer == 1
+
+    slim = dice.log_uniform(0.3 if kind.wild else 0.55, 1.0, whole)
+    pole = kind.wild & dice.chance(0.08, whole)
+    length, girth = radius * jnp.where(pole, 2.5, 1.0), radius * slim * jnp.where(pole, 0.2, 1.0)
+    limb = dice.uniform(shape=each) < dice.uniform(shape=whole) * kind.wild
+    joint = heading * (length * dice.uniform(-0.8, 0.8, each) + 1j * girth * dice.uniform(-0.7, 0.7, each))
+    joint = jnp.where(body, 0, joint * jnp.where(scenery, 1.5, 1.0))
+    part_length = radius * dice.uniform(0.25, 0.65, each)
+    part_girth = part_length * jnp.where(limb, dice.log_uniform(0.08, 0.4, each), dice.uniform(0.4, 1, each))
+    used = (radius > 0) & (body | (~ground & (dice.uniform(shape=each) < dice.uniform(0.1, 1.5, whole))))
+    endless = scenery & body
+    half_size = [
+        jnp.where(endless, 8 * radius, jnp.maximum(jnp.where(body, of_body, of_part), 1.0))
+        for of_body, of_part in ((length, part_length), (girth, part_girth))
+    ]
+    offset = jnp.where(body, 8 * radius * ground, part_length * jnp.where(limb, 0.8, 0.2))
+    turned = jnp.exp(
+        1j
+        * jnp.where(
+            dice.chance(0.4, whole), jnp.pi / 2 * jnp.floor(dice.uniform(0, 4, each)), dice.angle(each)
+        )
+    )
+
+    # A plane's flow about its pivot is linear, plus a term of perspective. Movers add their own spin and growth.
+    backdrop_velocity = layers.velocity[0]
+    own_speed = moves * jnp.abs(velocity - camera.turning(pivot) - nearness * camera.parallax(pivot))
+    spin = own_speed / (radius + 10) * (dice.spread(0.2, whole) + 1j * dice.spread(0.5, whole))
+    twist = camera.twist + nearness * camera.advance + _limit(spin * dice.uniform(shape=whole), 0.06)
+    per_x = twist + camera.parallax(pivot) * slope.real
+    per_y = 1j * twist + camera.parallax(pivot) * slope.imag
+    lively = kind.wild * dice.chance(0.6, whole) * own_speed
+    swing = 1j * _limit(~body * lively * dice.spread(1.2, each) / (part_length + 5), 0.2)
+
+    wavelength = (radius + 10) * jnp.where(
+        scenery, dice.log_uniform(0.1, 1.5, whole), dice.uniform(1.5, 4, whole)
+    )
+    relief = camera.parallax(pivot) * nearness * dice.uniform(0, 0.15, whole) * dice.uniform(shape=whole)
+    flexing = lively * dice.uniform(0, 0.4, whole)
+    ripple = ground * dice.chance(0.15) * dice.uniform(0, 0.3 + 0.1 * jnp.abs(backdrop_velocity))
+    bend = kind.wild * _limit(
+        relief + (flexing + ripple) * jnp.exp(1j * dice.angle(whole)), 0.025 * wavelength
+    )
+
+    smallest = jnp.minimum(*half_size)
+    wobble_length = jnp.where(endless, radius, smallest + 3) * dice.log_uniform(0.7, 5, each)
+    colour, tints = _draw_colours(dice, kind, each)
+    texture = jnp.floor(dice.uniform(0, kind.textures[0], each))
+    parts = Parts(
+        label=moves * jnp.cumsum(moves, axis=0),
+        pivot=_vector(jnp.where(used, pivot + joint, 1e5)),
+        velocity=_vector(
+            velocity + per_x * joint.real + per_y * joint.imag + joint * dot(camera.advance * slope, joint)
+        ),
+        per_x=_vector(per_x + swing),
+        per_y=_vector(per_y + 1j * swing),
+        perspective=_vector(camera.advance * slope * used),
+        bend=_vector(bend),
+        bend_frequency=_vector(jnp.exp(1j * dice.angle(whole)) / wavelength),
+        heading=_vector(heading * jnp.where(body, 1, turned)),
+        offset=offset,
+        half_size=(half_size[0], half_size[1]),
+        boxiness=jnp.where(endless, 1, jnp.clip(dice.uniform(-1, 1.5, whole) + dice.spread(0.5, each), 0, 1)),
+        taper=~endless * dice.spread(0.8, each),
+        wobble=wobble_length * dice.uniform(0, 0.1, each) * dice.chance(0.65, whole),
+        wobble_frequency=1 / wobble_length,
+        phase=dice.uniform(shape=each),
+        texture=jnp.where(dice.chance(0.5, each), texture[:, :1], texture),
+        texture_scale=dice.log_uniform(0.3 if kind.wild else 0.5, 1.2, whole),
+        colour=colour,
+        tints=tints,
+    )
+    return jax.tree.map(lambda column: jnp.broadcast_to(column, each).astype(jnp.float32).ravel(), parts)
+
+
+def _limit(value: Array, most: Array | float) -> Array:
+    return value * jnp.minimum(1, most / (jnp.abs(value) + 1e-9))
+
+
+def _draw_colours(
+    dice: Dice, kind: SceneKind, each: tuple[int, int]
+) -> tuple[tuple[Array, ...], tuple[tuple[Array, ...], ...]]:
+    """Colours before the renderer's sigmoid. About half the parts share their body's."""
+    whole = (each[0], 1)
+    own = dice.chance(0.55, each)
+    saturation = dice.uniform(0, 1.3) * dice.uniform(0.2, 1, whole)
+    lightness = dice.spread(2.0 if kind.wild else 1.5, whole) + own * dice.spread(2.0, each) - 0.3
+    colour = tuple(
+        lightness + saturation * (dice.spread(1.5, whole) + own * dice.spread(1.5, each)) for _ in "rgb"
+    )
+    contrast = dice.uniform(0.1 if kind.wild else 0.45, 1.0, whole) * dice.log_uniform(0.6, 1.3, each)
+    if kind.wild:  # Skies, walls and car doors are nearly blank.
+        contrast *= jnp.where(dice.chance(0.15, each), dice.uniform(0, 0.3, each), 1)
+    tints = tuple(
+        tuple(strength * (1 + saturation * dice.spread(spread, whole)) for _ in "rgb")
+        for strength, spread in ((contrast, 0.5), (contrast * dice.spread(0.7, whole), 1.5))
+    )
+    return colour, tints

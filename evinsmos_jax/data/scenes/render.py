@@ -1,0 +1,142 @@
+"""Renders parts at any time, measured in windows: images with smooth edges, labels and exact flow."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int
+
+from evinsmos_jax.data.scenes.parts import Parts, Vector
+from evinsmos_jax.sampling import bilinear, pixel_positions
+
+
+class View(NamedTuple):
+    """All that a scene's pictures are made from."""
+
+    parts: Parts
+    lens: Array
+    """Radial distortion, for each squared pixel."""
+    shadow: Vector
+    """From an object to its shadow on the backdrop."""
+    shadow_depth: Array
+
+
+def _wave(turns: Array) -> Array:
+    """Nearly a sine, at a fraction of its cost."""
+    centred = turns - jnp.floor(turns) - 0.5
+    return 16 * centred * (jnp.abs(centred) - 0.5)
+
+
+def _rows(parts: Parts, index: Array) -> Parts:
+    return jax.tree.map(lambda column: jnp.take(column, index, mode="clip"), parts)
+
+
+def _pixels(size: tuple[int, int]) -> Vector:
+    positions = pixel_positions(size)
+    return positions[..., 0] - (size[1] - 1) / 2, positions[..., 1] - (size[0] - 1) / 2
+
+
+def _undistort(view: View, pixel: Vector) -> Vector:
+    gain = 1 + view.lens * (pixel[0] ** 2 + pixel[1] ** 2)
+    return pixel[0] * gain, pixel[1] * gain
+
+
+def _origin(part: Parts, point: Vector, time: Array | float) -> Vector:
+    """Where the bit of the part that is now at this point was at time 0, from the pivot."""
+    x, y = (point[i] - part.pivot[i] - time * part.velocity[i] for i in range(2))
+    growth = part.perspective[0] * x + part.perspective[1] * y
+    wave = _wave(part.bend_frequency[0] * x + part.bend_frequency[1] * y + part.phase)
+    x0, y0 = (
+        now - time * (part.per_x[i] * x + part.per_y[i] * y + growth * now + part.bend[i] * wave)
+        for i, now in enumerate((x, y))
+    )
+    return x0, y0
+
+
+def _locate(part: Parts, point: Vector, time: Array) -> tuple[Vector, Array]:
+    """A point in the part's own axes, and roughly how many pixels it lies outside the outline."""
+    x, y = _origin(part, point, time)
+    along = part.heading[0] * x + part.heading[1] * y - part.offset
+    across = part.heading[0] * y - part.heading[1] * x
+    u = along + part.wobble * _wave(across * part.wobble_frequency + part.phase)
+    v = across + part.wobble * _wave(along * part.wobble_frequency * 0.77 + 2 * part.phase)
+    length = part.half_size[0]
+    girth = part.half_size[1] * (1 + part.taper * jnp.clip(u / length, -1, 1))
+    box = jnp.maximum(jnp.abs(u) - length, jnp.abs(v) - girth)
+    a, b = u / length, v / girth
+    radial = jnp.sqrt(a * a + b * b + 1e-6)
+    ellipse = (radial - 1) * radial * jax.lax.rsqrt((a / length) ** 2 + (b / girth) ** 2 + 1e-6 / girth**2)
+    return (along, across), jnp.where(part.boxiness == 1, box, ellipse + part.boxiness * (box - ellipse))
+
+
+def _topmost(parts: Parts, point: Vector, time: Array, levels: tuple[float, ...]) -> list[Int[Array, "..."]]:
+    """For each level, the frontmost part whose outline is less than that far from the point."""
+
+    def cover(packed: Array, row: tuple[Parts, Array]) -> tuple[Array, None]:
+        _, outside = _locate(row[0], point, time)
+        # One byte for each level keeps the loop's state in a single array, and its body in a single kernel.
+        for i, level in enumerate(levels):
+            packed = jnp.where(outside < level, (packed & ~(255 << 8 * i)) | (row[1] << 8 * i), packed)
+        return packed, None
+
+    start = jnp.zeros(jnp.broadcast_shapes(point[0].shape, time.shape), jnp.int32)
+    packed, _ = jax.lax.scan(cover, start, (parts, jnp.arange(len(parts.label))), unroll=2)
+    return [(packed >> 8 * i) & 255 for i in range(len(levels))]
+
+
+def _paint(part: Parts, local: Vector, atlas: Float[Array, "M S S 2"]) -> list[Array]:
+    period = atlas.shape[1] - 1
+    u, v = (local[i] * part.texture_scale / period + (1 + 6 * i) * part.phase for i in range(2))
+    u, v = (u - jnp.floor(u)) * period, (v - jnp.floor(v)) * period
+    patterns = bilinear(atlas.reshape(-1, period + 1, 2), u, v + part.texture * (period + 1))
+    linear = [part.colour[c] + sum(part.tints[i][c] * patterns[..., i] for i in range(2)) for c in range(3)]
+    return [0.5 + 0.55 * value * jax.lax.rsqrt(value * value + 3) for value in linear]
+
+
+def images(
+    view: View,
+    atlas: Float[Array, "M S S 2"],
+    size: tuple[int, int],
+    times: Float[Array, " T"],
+    shadows: int = 0,
+) -> list[Float[Array, "T H W"]]:
+    """Red, green and blue, up to 1. With `shadows` parts to a layer, the objects' bodies darken the backdrop."""
+    point, time = _undistort(view, _pixels(size)), times[:, None, None]
+    light: Array | float = 1.0
+    if shadows:
+        bodies = jax.tree.map(lambda column: column[2 * shadows :: shadows], view.parts)
+        source = point[0] - view.shadow[0], point[1] - view.shadow[1]
+        nearest, _ = jax.lax.scan(
+            lambda nearest, body: (jnp.minimum(nearest, _locate(body, source, time)[1]), None),
+            jnp.full((len(times), *size), 10.0),
+            bodies,
+            unroll=2,
+        )
+        light = 1 - view.shadow_depth * jnp.clip(0.5 - nearest / 4, 0, 1)
+    painted = []
+    for index in _topmost(view.parts, point, time, (-0.6, 0.6)):
+        part = _rows(view.parts, index)
+        local, outside = _locate(part, point, time)
+        painted.append(
+            [value * jnp.where(index < 2 * shadows, light, 1) for value in _paint(part, local, atlas)]
+        )
+    opacity = jnp.clip(0.5 - outside / 1.2, 0, 1)
+    return [jnp.clip(back + opacity * (front - back), 0, 1) for back, front in zip(*painted, strict=True)]
+
+
+def truth(
+    view: View, size: tuple[int, int], time: Array
+) -> tuple[Float[Array, "H W"], Float[Array, "H W 2"]]:
+    """Each pixel's label at this time, and its flow over the next window."""
+    pixel = _pixels(size)
+    point = _undistort(view, pixel)
+    part = _rows(view.parts, _topmost(view.parts, point, time, (0.0,))[0])
+    goal = _origin(part, point, time)
+
+    def approach(_: int, end: Vector) -> Vector:
+        origin = _origin(part, _undistort(view, end), time + 1)
+        return end[0] + 0.9 * (goal[0] - origin[0]), end[1] + 0.9 * (goal[1] - origin[1])
+
+    end = jax.lax.fori_loop(0, 8, approach, pixel)
+    return part.label, jnp.stack([end[0] - pixel[0], end[1] - pixel[1]], axis=-1)

@@ -1,0 +1,99 @@
+"""Cross-modal masked attention (CMA, Eq. 2)."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float
+
+from evinsmos_jax.models.layers import Conv, ConvNorm, dense, layer_norm
+
+
+def transposed_attention(
+    query: Float[Array, "B P C"],
+    key: Float[Array, "B P C"],
+    value: Float[Array, "B P C"],
+    temperature: Float[Array, " heads"],
+) -> Float[Array, "B P C"]:
+    """Attention between channels, whose similarity is their cosine over the P pixels."""
+    query, key, value = (x.reshape(*x.shape[:2], len(temperature), -1) for x in (query, key, value))
+    products = jnp.einsum("bphc,bphd->bhcd", query, key, preferred_element_type=jnp.float32)
+    query_scale, key_scale = (
+        jax.lax.rsqrt(jnp.sum(jnp.square(x.astype(jnp.float32)), axis=1) + 1e-12) for x in (query, key)
+    )
+    cosines = products * query_scale[..., :, None] * key_scale[..., None, :]
+    weights = nn.softmax(cosines / temperature[:, None, None]).astype(value.dtype)
+    return jnp.einsum("bhcd,bphd->bphc", weights, value).reshape(*value.shape[:2], -1)
+
+
+class AttentionBlock(nn.Module):
+    """One line of Eq. 2, then Restormer's gated depthwise feed-forward."""
+
+    heads: int
+
+    @nn.compact
+    def __call__(self, queries: Array, context: Array, residual: Array) -> Float[Array, "B H W C"]:
+        batch, _, _, channels = queries.shape
+        queries, context = layer_norm(queries, "query_norm"), layer_norm(context, "context_norm")
+        query, key, value = (
+            Conv(None, name=name)(x).reshape(batch, -1, channels)
+            for name, x in (("query", queries), ("key", context), ("value", context))
+        )
+        temperature = jnp.exp(self.param("log_temperature", nn.initializers.zeros, (self.heads,)))
+        attended = transposed_attention(query, key, value, temperature).reshape(queries.shape)
+        x = residual + dense(attended, channels, "out")
+
+        normed, hidden = layer_norm(x, "feedforward_norm"), int(2.66 * channels)
+        gate, signal = (
+            Conv(None, name=f"{name}_depthwise")(dense(normed, hidden, name)) for name in ("gate", "signal")
+        )
+        return x + dense(nn.gelu(gate, approximate=False) * signal, channels, "feedforward_out")
+
+
+class Projection(nn.Module):
+    """3x3 convolution, norm, ReLU, 1x1 convolution."""
+
+    hidden: int
+    features: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W D"]:
+        return dense(ConvNorm(self.hidden, name="hidden")(x), self.features, "out")
+
+
+class EventMaskEncoder(nn.Module):
+    """The paper's f_EM: three light convolutions over the event mask, down to stride 4."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, mask: Float[Array, "B H W 1"]) -> Float[Array, "B h w C"]:
+        x = nn.relu(Conv(8, stride=2, name="first")(mask))
+        x = nn.relu(Conv(16, stride=2, name="second")(x))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
+        return (
+            1 + bias + Conv(self.features, name="third")(x)
+        )  # Near one at first, to let the events through.
+
+
+class CrossModalAttention(nn.Module):
+    """CMA at one level: from the two backbones' features to f_T and f_M, each of half the width."""
+
+    width: int
+    heads: int
+    augment: str = "both"
+
+    @nn.compact
+    def __call__(self, image: Array, events: Array, event_mask: Array | None) -> tuple[Array, Array]:
+        image = Projection(self.width, self.width // 2, name="image")(image)
+        events = Projection(self.width, self.width // 2, name="events")(events)
+        masked = events if event_mask is None else events * event_mask
+        texture, motion = image, events
+        if self.augment != "motion":
+            texture = AttentionBlock(self.heads, name="texture")(image, masked, residual=image)
+        if self.augment != "texture":
+            motion = AttentionBlock(self.heads, name="motion")(masked, image, residual=events)
+        fused = Projection(self.width, self.width, name="fuse")(jnp.concatenate([texture, motion], axis=-1))
+        texture, motion = jnp.split(fused, 2, axis=-1)
+        # In Table 3's one-way rows, the other decoder gets its own modality untouched.
+        return image if self.augment == "motion" else texture, events if self.augment == "texture" else motion

@@ -1,0 +1,106 @@
+"""The building blocks. Each computes in its input's precision and keeps its parameters in float32."""
+
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float
+
+from evinsmos_jax.models import convolution
+
+DEVICES = "devices"
+"""The name of the training step's pmap axis."""
+FROM_ZERO = "_delta"
+"""A layer whose name ends so gives a correction, and starts at zero."""
+
+
+def dense(x: Float[Array, "... C"], features: int, name: str) -> Float[Array, "... D"]:
+    """A linear layer, which on a map is a 1x1 convolution."""
+    init = nn.initializers.zeros if name.endswith(FROM_ZERO) else nn.initializers.lecun_normal()
+    return nn.Dense(features, dtype=x.dtype, kernel_init=init, name=name)(x)
+
+
+def layer_norm(x: Float[Array, "... C"], name: str) -> Float[Array, "... C"]:
+    return nn.LayerNorm(epsilon=1e-5, dtype=x.dtype, name=name)(x)
+
+
+class Conv(nn.Module):
+    """A convolution without bias. With `features=None` it is depthwise."""
+
+    features: int | None
+    size: int = 3
+    stride: int = 1
+    deformable: bool = False
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B h w D"]:
+        channels = (1, x.shape[-1]) if self.features is None else (x.shape[-1], self.features)
+        shape = (self.size, self.size, *channels)
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape).astype(x.dtype)
+        if self.features is None:
+            return convolution.depthwise(x, kernel, self.stride)
+        if not self.deformable:
+            return convolution.convolve(x, kernel, self.stride)
+        steer = nn.Conv(
+            27, (3, 3), self.stride, 1, dtype=x.dtype, kernel_init=nn.initializers.zeros, name="steer_delta"
+        )(x)
+        steer = steer.reshape(*steer.shape[:3], 9, 3)
+        # Gains start at one, so that ImageNet weights give the features that they were trained to.
+        return convolution.deformable(x, kernel, steer[..., :2], 2 * nn.sigmoid(steer[..., 2]), self.stride)
+
+
+class BatchNorm(nn.Module):
+    """Takes its statistics from the batches of all devices whenever they are mutable, as in training."""
+
+    frozen: bool = False
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W C"]:
+        channels = x.shape[-1:]
+        scale = self.param("scale", nn.initializers.ones, channels)
+        bias = self.param("bias", nn.initializers.zeros, channels)
+        kept_mean = self.variable("batch_stats", "mean", jnp.zeros, channels)
+        kept_variance = self.variable("batch_stats", "variance", jnp.ones, channels)
+        mean, variance = kept_mean.value, kept_variance.value
+        if self.frozen:
+            scale, bias = jax.lax.stop_gradient((scale, bias))
+        elif self.is_mutable_collection("batch_stats") and not self.is_initializing():
+            wide = x.astype(jnp.float32)
+            mean, square = jax.lax.pmean(
+                jnp.stack([wide.mean((0, 1, 2)), (wide**2).mean((0, 1, 2))]), DEVICES
+            )
+            variance = jnp.maximum(square - mean**2, 0)
+            kept_mean.value += 0.1 * (mean - kept_mean.value)
+            kept_variance.value += 0.1 * (variance - kept_variance.value)
+        gain = scale * jax.lax.rsqrt(variance + 1e-5)
+        return (x * gain + (bias - mean * gain)).astype(x.dtype)
+
+
+class ConvNorm(nn.Module):
+    """Convolution, batch norm, activation."""
+
+    features: int | None
+    size: int = 3
+    stride: int = 1
+    activation: Callable[[Array], Array] | None = nn.relu
+    frozen: bool = False
+    deformable: bool = False
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B h w D"]:
+        x = Conv(self.features, self.size, self.stride, self.deformable, name="conv")(x)
+        x = BatchNorm(self.frozen, name="norm")(x)
+        return x if self.activation is None else self.activation(x)
+
+
+class ConvGroupNorm(nn.Module):
+    """3x3 convolution, group norm, ReLU."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W D"]:
+        x = Conv(self.features, name="conv")(x)
+        return nn.relu(nn.GroupNorm(32, epsilon=1e-5, dtype=x.dtype, name="norm")(x))

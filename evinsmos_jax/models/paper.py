@@ -1,0 +1,92 @@
+"""The paper's network (Fig. 2), with the switches of its Table 3."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import DTypeLike
+from jaxtyping import Float, UInt8
+
+from evinsmos_jax.models import preprocessing
+from evinsmos_jax.models.backbones import backbone
+from evinsmos_jax.models.config import ModelConfig
+from evinsmos_jax.models.cross_modal import CrossModalAttention, EventMaskEncoder
+from evinsmos_jax.models.decoders import FlowHead, MaskDecoder, MotionClassifier
+from evinsmos_jax.models.layers import dense
+from evinsmos_jax.models.outputs import Outputs
+from evinsmos_jax.sampling import average_pool, pad_to_multiple
+
+EMBEDDING_SIZE = 64
+
+
+class PaperNetwork(nn.Module):
+    """Encodes all K frames of each clip and decodes the first."""
+
+    config: ModelConfig
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(
+        self, image: UInt8[Array, "B K H W 3"], motion: Float[Array, "B K H W C"], flow: bool = False
+    ) -> Outputs:
+        config, (clips, frames) = self.config, image.shape[:2]
+        image, motion = (x.reshape(clips * frames, *x.shape[2:]) for x in (image, motion))
+        textures, motions = self._fuse(*self._encode(image, motion), motion)
+
+        pooled = [x[-1].mean(axis=(1, 2), dtype=jnp.float32) for x in (textures, motions)]
+        embeddings = [
+            dense(x, EMBEDDING_SIZE, name)
+            for x, name in zip(pooled, ("texture_projection", "motion_projection"), strict=True)
+        ]
+
+        textures, motions = ([x[::frames] for x in levels] for levels in (textures, motions))
+        moving_logits, motion_embeddings = MotionClassifier(
+            config.width, config.queries, config.decoder_layers, config.feedforward, name="motion_classifier"
+        )(motions[-1])
+        return Outputs(
+            moving_logits=moving_logits[None],
+            mask_logits=MaskDecoder(name="mask_decoder")(textures, motion_embeddings)[None],
+            stride=4,
+            flows=(FlowHead(name="flow_head")(motions),) if flow else (),
+            embeddings=jnp.stack(embeddings, axis=1).reshape(clips, frames, 2, -1),
+        )
+
+    @nn.nowrap
+    def _encode(self, image: Array, motion: Array) -> tuple[list[Array], list[Array]]:
+        """The paper's f_I and f_E. A model of one modality has one backbone."""
+        config = self.config
+
+        def encode(x: Array, name: str) -> list[Array]:
+            frozen = config.pretrained and name == "image_backbone"
+            return backbone(config.backbone, frozen, name)(pad_to_multiple(x.astype(self.dtype), 16))
+
+        if config.inputs == "two_images":
+            both = encode(preprocessing.normalise_image(jnp.concatenate([image, motion])), "image_backbone")
+            return [x[: len(image)] for x in both], [x[len(image) :] for x in both]
+        encoded = []
+        if config.inputs != "events":
+            encoded.append(encode(preprocessing.normalise_image(image), "image_backbone"))
+        if config.inputs == "image_flow":
+            encoded.append(encode(preprocessing.compress(motion), "motion_backbone"))
+        elif config.inputs != "image":
+            encoded.append(encode(preprocessing.compress_grid(motion, config.signed_grid), "motion_backbone"))
+        return encoded[0], encoded[-1]
+
+    @nn.nowrap
+    def _fuse(self, images: list[Array], events: list[Array], grid: Array) -> tuple[list[Array], list[Array]]:
+        """The paper's f_T and f_M at each level."""
+        config, mask = self.config, None
+        if config.attention != "none" and config.reads_events:
+            mask = pad_to_multiple(preprocessing.event_mask(grid).astype(self.dtype), 16)
+            mask = EventMaskEncoder(config.width // 2, name="event_mask")(mask)
+        fused = []
+        for level, (image, event) in enumerate(zip(images, events, strict=True)):
+            name = f"fusion{level}"
+            if config.attention == "none":
+                joined = image if image is event else jnp.concatenate([image, event], axis=-1)
+                fused.append(tuple(jnp.split(dense(joined, config.width, name), 2, axis=-1)))
+            else:
+                attention = CrossModalAttention(
+                    config.width, config.attention_heads[level], config.attention, name=name
+                )
+                fused.append(attention(image, event, None if mask is None else average_pool(mask, 2**level)))
+        return [texture for texture, _ in fused], [motion for _, motion in fused]
