@@ -18,7 +18,7 @@ _log = logging.getLogger(__name__)
 
 
 def annotated(sequence: Sequence, masks: Path, flow: Path, names: tuple[str, ...] | None) -> Sequence:
-    """`sequence` with the files of two folders, which need not exist, found by image name or else by number."""
+    """`sequence` with the files of two optional folders, found by image name or else by number."""
     mask_files, flow_files = (
         _by_frame(folder, suffix, names, sequence.length)
         for folder, suffix in ((masks, ".png"), (flow, ".flo"))

@@ -1,110 +1,24 @@
-"""Reads the events of any supported file, whole or as a stream."""
+"""Reads the events of any recording, whole or as a stream."""
 
-import importlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
-from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.stream import Events
-from evinsmos_jax.recordings.event_times import settle_unit, to_microseconds
-from evinsmos_jax.recordings.formats.contents import EventFile
-from evinsmos_jax.recordings.options import ReadOptions
-from evinsmos_jax.recordings.refusals import refusing
-from evinsmos_jax.recordings.windows import MAX_DISORDER_US
-
-EVENT_FORMATS = {
-    ".aedat4": "aedat",
-    ".raw": "prophesee",
-    ".dat": "prophesee",
-    ".bag": "ros",
-    ".h5": "hdf5",
-    ".hdf5": "hdf5",
-    ".npz": "npz",
-    ".txt": "text",
-    ".csv": "text",
-    ".tsv": "text",
-}
-"""The module in `formats` for each suffix. Each is imported only when a file needs it."""
+from evinsmos_jax.recordings.sources import recording_events
 
 
 def read_events(path: str | os.PathLike[str], *, time_unit: str | None = None) -> Events:
-    """All events of a file, in time order. `time_unit` is "s", "ms", "us" or "ns", where the file has none."""
-    path = Path(path)
-    return Events.concatenate(list(event_packets(path, open_event_file(path), time_unit, any_order=True)))
+    """All events of an event file or a sequence folder, or those simulated for a video, in time order.
+
+    `time_unit` is "s", "ms", "us" or "ns", for a file that does not settle its own.
+    """
+    return Events.concatenate(list(recording_events(Path(path), time_unit, any_order=True)))
 
 
 def stream_events(path: str | os.PathLike[str], *, time_unit: str | None = None) -> Iterator[Events]:
-    """The events of a file in packets, in constant memory.
+    """The events that `read_events` gives, in packets and in constant memory.
 
-    Each packet is in time order, but may reach back before the last by up to a second if the file does.
+    Each packet is in time order, but reaches back before the last, by up to a second, if the file does.
     """
-    path = Path(path)
-    return event_packets(path, open_event_file(path), time_unit)
-
-
-def open_event_file(path: Path) -> EventFile:
-    """Reads the header of a file in any supported format."""
-    if not path.is_file():
-        raise InputError(f"{path} is not a file; give the path of an event file")
-    if path.suffix.lower() not in EVENT_FORMATS:
-        raise InputError(f"{path} is not a known kind of event file; give one of {', '.join(EVENT_FORMATS)}")
-    if not path.stat().st_size:
-        raise InputError(f"{path} is empty; record or copy it again")
-    module = importlib.import_module(f"{__package__}.formats.{EVENT_FORMATS[path.suffix.lower()]}")
-    with refusing(path):
-        return module.open_file(path)
-
-
-def event_packets(
-    path: Path,
-    file: EventFile,
-    time_unit: str | None = None,
-    *,
-    size: tuple[int, int] | None = None,
-    frames_us: tuple[int, int] | None = None,
-    any_order: bool = False,
-) -> Iterator[Events]:
-    """The checked events of an opened file. The frames' `size` and time span fill in what it does not say."""
-    time_unit = ReadOptions(time_unit=time_unit).time_unit
-    size = size or file.size
-    latest_us = None
-    with refusing(path):
-        unit = settle_unit(file, time_unit, frames_us)
-        for chunk in file.chunks():
-            if not len(chunk.t):
-                continue
-            t_us = to_microseconds(chunk.t, unit)
-            if not any_order:
-                latest_us = _check_clock(t_us, t_us[0] if latest_us is None else latest_us)
-            if size and chunk.x.dtype.kind in "if" and chunk.y.dtype.kind in "if":
-                _check_not_negative(chunk.x, chunk.y, size)
-            events = Events(x=chunk.x, y=chunk.y, t_us=t_us, p=chunk.p)
-            if size:
-                events.check_inside(size)
-            yield events
-
-
-def _check_clock(t_us: np.ndarray, latest_us: int) -> int:
-    """The latest time so far, unless `t_us` jumps back by more than a stream allows."""
-    newest = max(int(t_us.max()), latest_us)
-    if newest - t_us.min() > MAX_DISORDER_US:
-        latest = np.maximum(np.maximum.accumulate(t_us), latest_us)
-        if len(jumps := np.flatnonzero(latest - t_us > MAX_DISORDER_US)):
-            raise InputError(
-                f"time jumps back from {latest[jumps[0]] / 1e6:.6f} to {t_us[jumps[0]] / 1e6:.6f} s, which is "
-                "a clock reset; split the recording there, or sort its events"
-            )
-    return newest
-
-
-def _check_not_negative(x: np.ndarray, y: np.ndarray, size: tuple[int, int]) -> None:
-    """`Events` refuses these too, but cannot name the sensor's size."""
-    for name, least in (("x", x.min()), ("y", y.min())):
-        if not least >= 0:
-            raise InputError(
-                f"an event has {name} = {least}, outside a sensor {size[1]} wide and {size[0]} high; "
-                "drop or correct such events"
-            )
+    return recording_events(Path(path), time_unit, any_order=False)

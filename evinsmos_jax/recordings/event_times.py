@@ -34,7 +34,7 @@ def to_microseconds(t: np.ndarray, unit: str) -> Int64[np.ndarray, " E"]:
 
 
 def settle_unit(file: EventFile, given: str | None, frames_us: tuple[int, int] | None) -> str:
-    """The file's time unit: its own, the one given, seconds for fractions, or the one that fits the frames."""
+    """The file's own unit, the one given, seconds for fractions, or else the one that fits the frames."""
     if file.time_unit and given and file.time_unit != given:
         raise InputError(f"its times are in {file.time_unit}, but --time-unit is {given}; leave that out")
     if unit := file.time_unit or given:

@@ -14,14 +14,15 @@ from jaxtyping import UInt8
 
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.recordings.annotations import read_sized
-from evinsmos_jax.recordings.event_files import event_packets, open_event_file
 from evinsmos_jax.recordings.images import as_rgb, read_image, read_size
 from evinsmos_jax.recordings.options import MAX_TIME_S
+from evinsmos_jax.recordings.packets import event_packets, open_event_file
 from evinsmos_jax.recordings.refusals import refusing
 from evinsmos_jax.recordings.sequence import Frame, Sequence, TimedImage
 from evinsmos_jax.recordings.windows import frames_between
 
 META = "meta.txt"
+EVENTS = "events.txt"
 
 _NPZ_UNTIL_S = 128  # Up to here, the npz's float32 seconds are within 4 us of the text's.
 _MASK_STEP = 1000
@@ -35,10 +36,10 @@ def evimo_sequence(folder: str | os.PathLike[str], *, labels: bool = True) -> Se
     if not length:
         raise InputError(f"{folder / META} lists no two consecutive frames with images; unpack it again")
     whole = folder.resolve()
-    npz = whole.parent.parent / "npz" / f"{whole.name}.npz"
     scene = whole.parent.parent.name if whole.parent.name == "txt" else ""
+    npz = whole.parent.parent / "npz" / f"{whole.name}.npz"
     use_npz = scene and npz.is_file() and max(entry["ts"] for entry in entries.values()) < _NPZ_UNTIL_S
-    events_path = npz if use_npz else folder / "events.txt"
+    events_path = npz if use_npz else folder / EVENTS
     events = open_event_file(events_path)
 
     def picture(number: int, key: str) -> Path:
@@ -50,7 +51,7 @@ def evimo_sequence(folder: str | os.PathLike[str], *, labels: bool = True) -> Se
             yield TimedImage(number, round(entries[number]["ts"] * 1e6), as_rgb(grey))
 
     def frames() -> Iterator[Frame]:
-        with refusing(events_path if use_npz else folder):
+        with refusing(folder):
             for frame in frames_between(images(), event_packets(events_path, events, "s", size=size)):
                 mask = (
                     picture(frame.index, "gt_frame")
@@ -98,7 +99,8 @@ def _flat_frames(text: str) -> Iterator[str]:
     opening = re.search(r"""["']frames["']\s*:\s*\[""", text)
     if not opening:
         raise ValueError("no list named 'frames'")
-    depth, start, pieces = 0, 0, []
+    depth = start = 0
+    pieces: list[str] = []
     for bracket in re.compile(r"[][{}]").finditer(text, opening.end()):
         depth += 1 if bracket[0] in "[{" else -1
         match bracket[0] in "[{", depth:

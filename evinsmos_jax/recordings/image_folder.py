@@ -46,7 +46,7 @@ def open_image_folder(folder: Path, fps: float | None = None) -> ImageSource:
 
 
 def _read_list(listing: Path) -> list[tuple[int, Path]]:
-    """The (t_us, image) of each line, in time order. Lines before the first that name no image are a header."""
+    """The (t_us, image) of each line, in time order. Leading lines that name no image are a header."""
     entries: dict[int, Path] = {}
     with refusing(listing, "UTF-8 text", UnicodeError), listing.open(encoding="utf-8-sig") as file:
         for number, line in enumerate(file, 1):

@@ -117,7 +117,7 @@ def _colour_labels(path: object, colours: UInt8[np.ndarray, "H W 3"]) -> UInt8[n
             f"{path} is a colour picture, which does not say what is object, background or void; "
             "save masks as indexed PNG, with 0 for background"
         )
-    return colours.any(axis=-1).astype(np.uint8)
+    return (colours.max(axis=-1) > 0).astype(np.uint8)
 
 
 def _load(path: str | os.PathLike[str]) -> Image.Image:

@@ -14,8 +14,8 @@ def dense_flow(
     height, width = grey_a.shape
     padding = ((0, max(_MIN_SIDE - height, 0)), (0, max(_MIN_SIDE - width, 0)))
     dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-    # The preset stops at a quarter of the size, which loses small objects. Fewer patches and iterations at half
-    # the size are both quicker and closer.
+    # The preset stops at a quarter of the size, which loses small objects. Fewer patches and iterations at
+    # half the size are both quicker and closer.
     dis.setFinestScale(1)
     dis.setPatchStride(6)
     dis.setGradientDescentIterations(8)

@@ -9,7 +9,7 @@ from evinsmos_jax.events.stream import MAX_SIDE
 
 @contextlib.contextmanager
 def refusing(path: object, kind: str = "", *library_errors: type[BaseException]) -> Iterator[None]:
-    """Makes every `InputError` name `path`, and turns a decoder's errors into one that says `kind` of file."""
+    """Makes every `InputError` name `path`, and turns the errors of a decoder for `kind` into one."""
     try:
         yield
     except InputError as error:

@@ -23,7 +23,7 @@ _find_crossings = jax.jit(find_crossings)
 
 
 def simulate(images: Iterable[tuple[int, int, UInt8[np.ndarray, "H W 3"]]]) -> Iterator[Frame]:
-    """A frame with noiseless events for each pair of (index, t_us, RGB image) whose indices are consecutive."""
+    """A frame with noiseless events for each pair of (index, t_us, RGB image) with consecutive indices."""
     reference = None
     next_index = None
     for first, second in image_pairs(images):

@@ -6,19 +6,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from evinsmos_jax.errors import InputError
+from evinsmos_jax.events.stream import Events
 from evinsmos_jax.recordings import evimo
 from evinsmos_jax.recordings.annotations import annotated
-from evinsmos_jax.recordings.event_files import EVENT_FORMATS, event_packets, open_event_file
 from evinsmos_jax.recordings.formats.contents import ImageSource
 from evinsmos_jax.recordings.image_folder import IMAGE_LIST, files_in, open_image_folder
 from evinsmos_jax.recordings.images import IMAGE_SUFFIXES
 from evinsmos_jax.recordings.options import ReadOptions
+from evinsmos_jax.recordings.packets import EVENT_FORMATS, event_packets, open_event_file
 from evinsmos_jax.recordings.refusals import check_size, format_size, refusing
 from evinsmos_jax.recordings.sequence import Frame, Sequence, TimedImage
 from evinsmos_jax.recordings.video import VIDEO_SUFFIXES, open_video
 from evinsmos_jax.recordings.windows import frames_between, frames_every
 
-__all__ = ["ReadOptions", "find_recordings", "open_recording"]
+__all__ = ["ReadOptions", "find_recordings", "open_recording", "recording_events"]
 
 _DEFAULTS = ReadOptions()
 _ANNOTATIONS = ("masks", "flow")
@@ -39,7 +40,7 @@ def open_recording(path: str | os.PathLike[str], options: ReadOptions = _DEFAULT
         else:
             sequence, images = _recorded(file, path if (path / IMAGE_LIST).is_file() else None, options)
         if options.labels:
-            masks, flow = (_annotation_folder(file or path, name) for name in _ANNOTATIONS)
+            masks, flow = (_annotation_folder(path, file, name, options) for name in _ANNOTATIONS)
             sequence = annotated(sequence, masks, flow, images.names if images else None)
 
     def frames() -> Iterator[Frame]:
@@ -49,6 +50,17 @@ def open_recording(path: str | os.PathLike[str], options: ReadOptions = _DEFAULT
     return dataclasses.replace(
         sequence, name=path.resolve().name if path.is_dir() else path.stem, frames=frames
     )
+
+
+def recording_events(path: Path, time_unit: str | None, any_order: bool) -> Iterator[Events]:
+    """A recording's events alone, those outside its frames' windows included."""
+    if _is_evimo(path):
+        path, time_unit = path / evimo.EVENTS, time_unit or "s"
+    file = _main_file(path) if path.is_dir() else path
+    if file is None or file.suffix.lower() in VIDEO_SUFFIXES:
+        return (frame.events for frame in open_recording(path, ReadOptions(labels=False)).frames())
+    frames_us = open_image_folder(path).span_us if (path / IMAGE_LIST).is_file() else None
+    return event_packets(file, open_event_file(file), time_unit, frames_us=frames_us, any_order=any_order)
 
 
 def find_recordings(source: str | os.PathLike[str]) -> list[Path]:
@@ -111,22 +123,18 @@ def _main_file(folder: Path) -> Path | None:
     return files[0] if files else None
 
 
-def _annotation_folder(recording: Path, name: str) -> Path:
-    """`masks/` or `flow/` beside the recording. Recordings that share a folder each have a folder in there."""
-    if recording.is_dir():
-        return recording / name
-    shared = recording.parent / name
-    if (shared / recording.stem).is_dir() or not shared.is_dir():
-        return shared / recording.stem
-    is_sequence_folder = (recording.parent / IMAGE_LIST).is_file()
-    kind = VIDEO_SUFFIXES if recording.suffix.lower() in VIDEO_SUFFIXES else (*EVENT_FORMATS,)
-    others = [path for path in _recording_files(recording.parent) if path != recording]
-    if kind is not VIDEO_SUFFIXES:  # A video beside an event file may be its frames.
-        others = [path for path in others if path.suffix.lower() in kind]
-    if others and not is_sequence_folder and files_in(shared, (".png", ".flo")):
+def _annotation_folder(path: Path, file: Path | None, name: str, options: ReadOptions) -> Path:
+    """`masks/` or `flow/` beside the recording. Recordings that share a folder each have one inside it."""
+    if file is None or (path / IMAGE_LIST).is_file():
+        return path / name
+    shared = file.parent / name
+    if (shared / file.stem).is_dir() or not shared.is_dir() or not files_in(shared, (".png", ".flo")):
+        return shared / file.stem
+    own = {file.resolve(), Path(options.frames or file).resolve()}
+    if others := [other for other in _recording_files(file.parent) if other.resolve() not in own]:
         raise InputError(
-            f"{shared} could belong to {recording.name} or {others[0].name}; "
-            f"move its files to {shared / recording.stem} or the like"
+            f"{shared} could belong to {file.name} or {others[0].name}; if it is this one's, move its files "
+            f"to {shared / file.stem}"
         )
     return shared
 
@@ -159,15 +167,16 @@ def _recorded(path: Path, folder: Path | None, options: ReadOptions) -> tuple[Se
         raise InputError("--fps and --frames-start are for separate frames; give --frames, or leave them out")
     else:
         images = open_image_folder(folder) if folder else file.frames  # type: ignore[assignment]
-    size = _one_size({"the events": file.size, "the frames": images and images.size, "--size": options.size})
+    frame_size, span_us, count = (images.size, images.span_us, images.count) if images else (None, None, None)
+    size = _one_size({"the events": file.size, "the frames": frame_size, "--size": options.size})
 
     def frames() -> Iterator[Frame]:
-        packets = event_packets(path, file, options.time_unit, size=size, frames_us=images and images.span_us)
+        packets = event_packets(path, file, options.time_unit, size=size, frames_us=span_us)
         if images is None:
             return frames_every(round(options.window_ms * 1000), packets)
         return frames_between(images.images(), packets)
 
-    return Sequence("", size, frames, images and images.count and images.count - 1), images
+    return Sequence("", size, frames, count and count - 1), images
 
 
 def _delayed(source: ImageSource, delay_us: int) -> ImageSource:

@@ -63,7 +63,7 @@ def _find_events(path: Path, file: h5py.File) -> dict[str, h5py.Dataset]:
 
     def note(location: str) -> None:
         group, _, name = location.rpartition("/")
-        if name.lower().startswith(("event", *"txyp", "on")) and isinstance(file[location], h5py.Dataset):
+        if (name == "events" or tables.role(name)) and isinstance(file[location], h5py.Dataset):
             groups[group][name] = file[location]
 
     file.visit(note)

@@ -11,8 +11,8 @@ from evinsmos_jax.events.stream import MAX_SIDE
 from evinsmos_jax.recordings.formats.contents import CHUNK_EVENTS, Columns
 
 _ROLES = {
-    word: role
-    for role, words in {
+    word: column
+    for column, words in {
         "t": "t ts time times timestamp timestamps",
         "x": "x xs",
         "y": "y ys",
@@ -38,18 +38,21 @@ def _words(name: str) -> list[str]:
     return [word for word in re.findall(r"[^\W\d_]+", name.casefold()) if word not in ("event", "events")]
 
 
+def role(name: str) -> str | None:
+    """Which of t, x, y and p a name stands for, if any."""
+    first, *rest = _words(name) or [""]
+    return _ROLES.get(first) if all(word in _UNITS or word == "px" for word in rest) else None
+
+
 def find_names(names: Iterable[str]) -> list[str] | None:
     """Those of `names` that stand for t, x, y and p, or None if one is missing."""
-    found: dict[str, list[str]] = {role: [] for role in Columns._fields}
-    for name in names:
-        words = _words(name)
-        if words and words[0] in _ROLES and all(word in _UNITS or word == "px" for word in words[1:]):
-            found[_ROLES[words[0]]].append(name)
+    roles = [(name, role(name)) for name in names]
+    found = {column: [name for name, its in roles if its == column] for column in Columns._fields}
     if not all(found.values()):
         return None
-    for role, candidates in found.items():
+    for column, candidates in found.items():
         if len(candidates) > 1:
-            raise InputError(f"{' and '.join(map(repr, candidates))} could each be {role}; keep one")
+            raise InputError(f"{' and '.join(map(repr, candidates))} could each be {column}; keep one")
     return [candidates[0] for candidates in found.values()]
 
 

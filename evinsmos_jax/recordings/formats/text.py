@@ -51,7 +51,7 @@ def open_file(path: Path) -> EventFile:
 def _read_header(file: io.TextIOBase) -> _Layout:
     """Passes over titles and comments, noting column names and a `width height` line, to the first event."""
     layout = _Layout()
-    names: list[str] = []
+    headings: list[list[str]] = []
     for layout.header_lines in range(MAX_HEADER_LINES):
         if not (line := _read_line(file)):
             break
@@ -59,30 +59,32 @@ def _read_header(file: io.TextIOBase) -> _Layout:
         layout.delimiter = next((mark for mark in ";\t|," if mark in text), " ")
         values = _split(text, layout.delimiter)
         numbers = [value for value in values if _NUMBER.fullmatch(value)]
-        if len(values) == 2 and all(value.isdecimal() for value in values):
+        if len(values) == 2 and all(re.fullmatch(r"\d{1,18}", value) for value in values):
             layout.size = check_size("its `width height` line", (int(values[1]), int(values[0])))
         elif len(numbers) >= 3 or (numbers and numbers == values):
             layout.width = len(values)
-            _name_columns(layout, names, line)
+            _name_columns(layout, headings, line)
             return layout
-        elif tables.find_names(heading := _split_names(line)):
-            names = heading
-        elif len(values) >= 4 and not numbers and not names:
-            names = heading
+        else:
+            headings.append(_split_names(line))
     raise InputError(f"no event in its first {layout.header_lines + 1} lines; give one `t x y p` a line")
 
 
-def _name_columns(layout: _Layout, names: list[str], line: str) -> None:
-    found = tables.find_names(names)
-    if found and len(names) == layout.width:
-        layout.order = [names.index(name) for name in found]
-        layout.time_unit = tables.named_unit(found[0])
-    elif found or layout.width != 4:
-        raise _bad_line(layout.header_lines + 1, line, len(names) if found else 4)
+def _name_columns(layout: _Layout, headings: list[list[str]], line: str) -> None:
+    """Takes the last line that has a name for each value, with x and y among them, as the columns' names."""
+    for names in reversed(headings):
+        if len(names) == layout.width and {"x", "y"} <= set(map(tables.role, names)):
+            if not (found := tables.find_names(names)):
+                raise InputError(f"its columns are named {names[:8]}; name four of them t, x, y and p")
+            layout.order = [names.index(name) for name in found]
+            layout.time_unit = tables.named_unit(found[0])
+            return
+    if layout.width != 4:
+        raise _bad_line(layout.header_lines + 1, line, 4)
 
 
 def _split_names(line: str) -> list[str]:
-    line = line.lstrip("#% ").rstrip()
+    line = line.rpartition(": ")[2].lstrip("#% ").rstrip()
     names = re.split(r"[;\t|,]", line) if re.search(r"[;\t|,]", line) else _NAME.findall(line)
     names = [name.strip("\"' ") for name in names]
     while names and not names[-1]:
@@ -155,6 +157,6 @@ def _parse_untidy(block: str, layout: _Layout, first_line: int) -> list[np.ndarr
 
 def _bad_line(number: int, line: str, width: int) -> InputError:
     return InputError(
-        f"line {number} is {line.strip()[:80]!r}; give {width} numbers a line, as `t x y p` or under a header "
-        "that names those columns"
+        f"line {number} is {line.strip()[:80]!r}; give {width} numbers a line, as `t x y p` or under a "
+        "header that names those columns"
     )
