@@ -1,6 +1,7 @@
 """Opens an event file of any format, and checks its events packet by packet."""
 
 import importlib
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.stream import Events
 from evinsmos_jax.recordings.event_times import settle_unit, to_microseconds
-from evinsmos_jax.recordings.formats.contents import EventFile
+from evinsmos_jax.recordings.formats.contents import Columns, EventFile
 from evinsmos_jax.recordings.options import ReadOptions
 from evinsmos_jax.recordings.refusals import refusing
 from evinsmos_jax.recordings.windows import MAX_DISORDER_US
@@ -27,6 +28,7 @@ EVENT_FORMATS = {
     ".tsv": "text",
 }
 """The module in `formats` for each suffix. Each is imported only when a file needs it."""
+_MIN_PACKET_EVENTS = 10_000
 
 
 def open_event_file(path: Path) -> EventFile:
@@ -57,9 +59,7 @@ def event_packets(
     latest_us = None
     with refusing(path):
         unit = settle_unit(file, time_unit, frames_us)
-        for chunk in file.chunks():
-            if not len(chunk.t):
-                continue
+        for chunk in _gathered(file.chunks()):
             t_us = to_microseconds(chunk.t, unit)
             if not any_order:
                 latest_us = _check_clock(t_us, t_us[0] if latest_us is None else latest_us)
@@ -71,6 +71,19 @@ def event_packets(
             yield events
 
 
+def _gathered(chunks: Iterator[Columns]) -> Iterator[Columns]:
+    """The same events with no chunk empty and few small: a camera may write a thousand packets a second."""
+    parts: list[Columns] = []
+    count = 0
+    for chunk in itertools.chain(chunks, [None]):
+        if chunk is not None and len(chunk.t):
+            parts.append(chunk)
+            count += len(chunk.t)
+        if count >= _MIN_PACKET_EVENTS or (parts and chunk is None):
+            yield parts[0] if len(parts) == 1 else Columns(*map(np.concatenate, zip(*parts, strict=True)))
+            parts, count = [], 0
+
+
 def _check_clock(t_us: np.ndarray, latest_us: int) -> int:
     """The latest time so far, unless `t_us` jumps back by more than a stream allows."""
     newest = max(int(t_us.max()), latest_us)
@@ -78,8 +91,8 @@ def _check_clock(t_us: np.ndarray, latest_us: int) -> int:
         latest = np.maximum(np.maximum.accumulate(t_us), latest_us)
         if len(jumps := np.flatnonzero(latest - t_us > MAX_DISORDER_US)):
             raise InputError(
-                f"time jumps back from {latest[jumps[0]] / 1e6:.6f} to {t_us[jumps[0]] / 1e6:.6f} s, which is "
-                "a clock reset; split the recording there, or sort its events"
+                f"time jumps back from {latest[jumps[0]] / 1e6:.6f} to {t_us[jumps[0]] / 1e6:.6f} s, which "
+                "is a clock reset; split the recording there, or sort its events"
             )
     return newest
 

@@ -85,21 +85,39 @@ def test_a_file_cut_short_is_used_up_to_the_cut(tmp_path, caplog, name, kept):
         read_events(path)
 
 
-def test_compressed_aedat_cut_in_its_index_loses_nothing(tmp_path, caplog):
+@pytest.mark.parametrize("compression", [None, ("lz4", 1), ("zstd", 3)])
+def test_aedat_as_faery_writes_it_whole_and_cut_in_its_index(tmp_path, caplog, compression):
     path = tmp_path / "a.aedat4"
     rows = np.rec.fromarrays([EVENTS.t_us, EVENTS.x, EVENTS.y, EVENTS.p], dtype=faery.EVENTS_DTYPE)
-    faery.events_stream_from_array(rows, SIZE[::-1]).to_file(path, zero_t0=False)
+    faery.events_stream_from_array(rows, SIZE[::-1]).to_file(path, zero_t0=False, compression=compression)
     assert_same(read_events(path), EVENTS)
-    cut = path.read_bytes()[:-30]
-    path.write_bytes(cut)
+    assert not caplog.text
+    path.write_bytes(path.read_bytes()[:-3])
     assert_same(read_events(path), EVENTS)
-    assert "damaged after its last packet" in caplog.text
-    assert path.read_bytes() == cut
+    assert "a.aedat4 is cut short" in caplog.text
+
+
+def test_damaged_aedat_frames_are_read_or_refused(tmp_path):
+    frames = [(t, t, t + 5, flat_image(1, (4, 4))) for t in (0, 50_000)]
+    path = writers.write_aedat(tmp_path / "a.aedat4", random_events(count=9, size=(4, 4)), (4, 4), frames)
+    clean, rng, outcomes = path.read_bytes(), np.random.default_rng(0), set()
+    for at in range(0, len(clean), 3):
+        path.write_bytes(clean[:at] + rng.bytes(1) + clean[at + 1 :])
+        try:
+            next(open_recording(path).frames())
+            outcomes.add("read")
+        except InputError:
+            outcomes.add("refused")
+    assert outcomes == {"read", "refused"}
 
 
 def test_aedat_that_claims_absurd_sizes_is_refused(tmp_path):
     with pytest.raises(InputError, match="gives a size of 24x30000"):
         read_events(writers.write_aedat(tmp_path / "a.aedat4", EVENTS, size=(24, 30_000)))
+    with writers.write_aedat(tmp_path / "a.aedat4", EVENTS).open("ab") as file:
+        file.write(struct.pack("<2i", 0, 2**31 - 1))
+    with pytest.raises(InputError, match="claims 2147483647 bytes"):
+        read_events(tmp_path / "a.aedat4")
     (tmp_path / "a.aedat4").write_bytes(b"#!AER-DAT4.0\r\n\xff\xff\xff\xff" + bytes(100))
     with pytest.raises(InputError, match="its header claims 4294967295 bytes"):
         read_events(tmp_path / "a.aedat4")

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from evinsmos_jax import Events, InputError, read_events, voxelize
+from evinsmos_jax.recordings import packets
 from evinsmos_jax.recordings.event_files import stream_events
 from evinsmos_jax.recordings.formats import prophesee, tables, text
 from evinsmos_jax.recordings.sources import ReadOptions, open_recording
@@ -21,6 +22,7 @@ every_format = pytest.mark.parametrize("name", WRITERS)
 def small_chunks(monkeypatch):
     monkeypatch.setattr(tables, "CHUNK_EVENTS", 64)
     monkeypatch.setattr(prophesee, "CHUNK_EVENTS", 64)
+    monkeypatch.setattr(packets, "_MIN_PACKET_EVENTS", 50)
     monkeypatch.setattr(text, "_BLOCK", 1000)
 
 

@@ -57,6 +57,7 @@ def test_a_first_line_of_width_and_height_gives_the_size(tmp_path):
         ("t x y p\n0.1 1 2 1\n\n0.2 1 2\n", "line 4 is '0.2 1 2'; give 4 numbers a line"),
         ("0.1,1,2,1\n0.2,,2,1\n", "line 2 is '0.2,,2,1'"),
         ("0.1 1 2 1\n0.2 one 2 1\n", "line 2 is '0.2 one 2 1'"),
+        ("0.1,1,2,1\n#REF!,1,2,1\n", "line 2 is '#REF!,1,2,1'"),
         ("0.1 1 2 1 9\n", "line 1 is '0.1 1 2 1 9'"),
         ("y,x,time,sign\n1,2,0.1,1\n", "name four of them t, x, y and p"),
         ("t,time,x,y,p\n1,1,2,3,1\n", "'t' and 'time' could each be t"),
@@ -66,7 +67,7 @@ def test_a_first_line_of_width_and_height_gives_the_size(tmp_path):
         ("1" * 5000, "a line is over 4096 characters"),
         ("0.1 1 2 1\n" + "1" * (3 << 20), "a line is over 4096 characters"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_bad_text_is_refused_with_its_cause(tmp_path, content, message):
     (tmp_path / "a.txt").write_text(content)

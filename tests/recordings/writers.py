@@ -3,6 +3,7 @@
 import struct
 
 import av
+import flatbuffers
 import h5py
 import numpy as np
 from PIL import Image
@@ -84,7 +85,6 @@ def _write_raw(path, header, dtype, words, needed):
 
 def write_aedat(path, events, size=SIZE, frames=(), packet=100):
     """`frames` are (t, exposure start, exposure end, grey image). Packets are not compressed."""
-    import flatbuffers
 
     def finish(builder, root, name):
         builder.FinishSizePrefixed(root, name)

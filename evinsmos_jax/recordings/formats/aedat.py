@@ -1,17 +1,21 @@
-"""iniVation's AEDAT4 files, with their frames."""
+"""iniVation's AEDAT4 files: a header, compressed FlatBuffers packets of events or frames, and an index.
 
+faery reads these too, but trusts the offsets in them, so that one damaged byte can abort the whole process.
+"""
+
+import contextlib
 import itertools
 import logging
-import os
-import shutil
 import struct
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO, NamedTuple
+from xml.etree import ElementTree
 
-import flatbuffers
-from faery.extension import aedat
+import numpy as np
+import pyarrow as pa
+from flatbuffers.number_types import Int8Flags, Int16Flags, Int32Flags, Int64Flags
+from flatbuffers.table import Table
 
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.recordings.formats.contents import Columns, EventFile, ImageSource
@@ -19,99 +23,151 @@ from evinsmos_jax.recordings.images import as_rgb
 from evinsmos_jax.recordings.refusals import check_size, refusing
 from evinsmos_jax.recordings.sequence import TimedImage
 
-MAX_HEADER_BYTES = 1 << 24
+MAX_PACKET_BYTES = 1 << 28
+"""The largest header or packet, before or after unpacking."""
 
 _MAGIC = b"#!AER-DAT4.0\r\n"
-_INDEX_FIELD = 6  # Where the header's table of fields has the index's position.
-_CUT_SHORT = "failed to fill whole buffer"
+_CODECS = {0: None, 1: "lz4", 2: "lz4", 3: "zstd", 4: "zstd"}
+_EVENT = np.dtype({"names": [*"txyp"], "formats": ["<i8", "<u2", "<u2", "u1"], "itemsize": 16})
+# For each of OpenCV's type codes, the sample type and the channels that make grey or RGB.
+_PIXELS = {0: ("u1", [0]), 2: ("<u2", [0]), 16: ("u1", [2, 1, 0]), 24: ("u1", [2, 1, 0])}
+_ERRORS = (
+    struct.error,
+    ElementTree.ParseError,
+    pa.ArrowException,
+    OSError,
+    LookupError,
+    TypeError,
+    ValueError,
+)
 
 _log = logging.getLogger(__name__)
 
 
+class _Header(NamedTuple):
+    codec: str | None
+    index_at: int
+    """Negative where the recording stopped before its index was written."""
+    description: bytes
+
+
 def open_file(path: Path) -> EventFile:
-    with refusing(path, "AEDAT4", RuntimeError, struct.error, TypeError):
-        recording = _Recording(path)
-    tracks = {kind: [t for t in recording.tracks if t.data_type == kind] for kind in ("events", "frame")}
-    if not tracks["events"]:
+    with _opened(path) as (_, header):
+        streams = _streams(header.description)
+    if not streams["EVTS"]:
         raise InputError("it has no event stream; record it again with events switched on")
-    if len(tracks["events"]) > 1:
-        _log.warning("%s has %d event streams; the first is used", path, len(tracks["events"]))
-    event_track, frame_track = (min(found, key=lambda t: t.id, default=None) for found in tracks.values())
-    assert event_track is not None
+    if len(streams["EVTS"]) > 1:
+        _log.warning("%s has %d event streams; the first is used", path, len(streams["EVTS"]))
+    event_stream, size = min(streams["EVTS"].items())
 
     def chunks() -> Iterator[Columns]:
-        for events in recording.packets(event_track.id, warn=True):
-            yield Columns(events["t"], events["x"], events["y"], events["on"])
+        with _opened(path) as (file, header):
+            packets = 0
+            for packet in _packets(file, header, event_stream):
+                events = _vector(packet, 0, _EVENT)
+                yield Columns(*(events[name].copy() for name in Columns._fields))
+                packets += 1
+            if not _ends_whole(file, header):
+                if not packets:
+                    raise InputError("it ends before its first whole packet of events; copy it again")
+                _log.warning("%s is cut short; it is used up to the cut", path)
 
     def images() -> Iterator[TimedImage]:
-        for number, frame in enumerate(recording.packets(frame_track.id) if frame_track else ()):
-            yield TimedImage(number, _exposure_middle(frame), as_rgb(frame.pixels))
+        with _opened(path) as (file, header):
+            for number, packet in enumerate(_packets(file, header, min(streams["FRME"]))):
+                yield TimedImage(number, _exposure_middle(packet), _pixels(packet))
 
-    size = check_size("its header", event_track.dimensions[::-1])
-    first_two = list(itertools.islice(images(), 2))
+    first_two = list(itertools.islice(images(), 2)) if streams["FRME"] else []
     frames = ImageSource(first_two[0].image.shape[:2], images) if len(first_two) == 2 else None
-    return EventFile(chunks, "us", size, frames)
+    return EventFile(chunks, "us", check_size("its header", size), frames)
 
 
-def _exposure_middle(frame: Any) -> int:
-    """`frame.t` is the exposure's start in some files and its middle in others, so it is the last resort."""
-    if frame.exposure_end_t > 0 and frame.exposure_end_t >= frame.exposure_start_t:
-        return (frame.exposure_start_t + frame.exposure_end_t) // 2
-    return frame.t
-
-
-class _Recording:
-    """The packets of a file, up to the cut if it is cut short."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = self._readable = path
-        index_at = _index_position(path)
-        try:
-            self.tracks = self._read_tracks()
-        except RuntimeError:
-            if not 0 < index_at < path.stat().st_size:
-                raise
-            # The decoder refuses a damaged index, but does without a missing one.
-            self._scratch = tempfile.TemporaryDirectory()
-            self._readable = Path(shutil.copyfile(path, Path(self._scratch.name, path.name)))
-            os.truncate(self._readable, index_at)
-            self.tracks = self._read_tracks()
-            _log.warning("%s is cut short or damaged after its last packet; all packets are used", path)
-
-    def _read_tracks(self) -> list[Any]:
-        with aedat.Decoder(self._readable) as decoder:
-            return decoder.tracks()
-
-    def packets(self, track_id: int, warn: bool = False) -> Iterator[Any]:
-        found = False
-        with refusing(self._path, "AEDAT4", RuntimeError), aedat.Decoder(self._readable) as decoder:
-            try:
-                for track, packet in decoder:
-                    if track.id == track_id:
-                        found = True
-                        yield packet
-            except RuntimeError as error:
-                if _CUT_SHORT not in str(error):
-                    raise
-                if warn and not found:
-                    raise InputError(
-                        "it ends before its first whole packet of events; copy it again"
-                    ) from None
-                if warn:
-                    _log.warning(
-                        "%s is cut short in the middle of a packet; it is used up to the cut", self._path
-                    )
-
-
-def _index_position(path: Path) -> int:
-    with path.open("rb") as file:
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[tuple[BinaryIO, _Header]]:
+    """The file, at its first packet."""
+    with refusing(path, "AEDAT4", *_ERRORS), path.open("rb") as file:
         if file.read(len(_MAGIC)) != _MAGIC:
             raise InputError(
                 f"it does not start with {_MAGIC.decode().strip()}; convert it to AEDAT4 with DV"
             )
         (length,) = struct.unpack("<I", file.read(4))
-        if length > min(path.stat().st_size - file.tell(), MAX_HEADER_BYTES):
+        if length > min(path.stat().st_size - file.tell(), MAX_PACKET_BYTES):
             raise InputError(f"its header claims {length} bytes, more than it can have; copy it again")
-        header = file.read(length)
-    table = flatbuffers.table.Table(header, struct.unpack_from("<I", header)[0])
-    return table.GetSlot(_INDEX_FIELD, -1, flatbuffers.number_types.Int64Flags)
+        table = _root(file.read(length))
+        codec, index_at = _CODECS[_scalar(table, 0, Int32Flags)], _scalar(table, 1, Int64Flags, -1)
+        yield file, _Header(codec, index_at, _vector(table, 2, np.dtype("u1")).tobytes())
+
+
+def _streams(description: bytes) -> dict[str, dict[int, tuple[int, int]]]:
+    """The size of each stream of events and of frames, by its number."""
+    streams: dict[str, dict[int, tuple[int, int]]] = {"EVTS": {}, "FRME": {}}
+    for node in ElementTree.fromstring(description).iterfind("node[@name='outInfo']/node"):
+        values = {attribute.get("key"): attribute.text or "" for attribute in node.iter("attr")}
+        if (kind := values.get("typeIdentifier")) in streams:
+            streams[kind][int(node.attrib["name"])] = (int(values["sizeY"]), int(values["sizeX"]))
+    return streams
+
+
+def _packets(file: BinaryIO, header: _Header, stream: int) -> Iterator[Table]:
+    """One stream's whole packets. The file is left at the end of the last packet of any stream."""
+    file_bytes = Path(file.name).stat().st_size
+    while (start := file.tell()) != header.index_at and start + 8 <= file_bytes:
+        its_stream, length = struct.unpack("<iI", file.read(8))
+        if length > MAX_PACKET_BYTES or start < header.index_at < start + 8 + length:
+            raise InputError(
+                f"the packet at byte {start} claims {length} bytes; it is damaged, so copy it again"
+            )
+        if start + 8 + length > file_bytes:
+            file.seek(start)
+            return
+        if its_stream == stream:
+            unpacked = pa.input_stream(pa.py_buffer(file.read(length)), compression=header.codec)
+            if (length := struct.unpack("<I", unpacked.read(4))[0]) > MAX_PACKET_BYTES:
+                raise InputError(f"the packet at byte {start} unpacks to {length} bytes; it is damaged")
+            yield _root(unpacked.read(length))
+        else:
+            file.seek(length, 1)
+
+
+def _ends_whole(file: BinaryIO, header: _Header) -> bool:
+    """Whether what follows the packets is the whole index, or nothing where none was written."""
+    if file.tell() != header.index_at:
+        return header.index_at < 0 and not file.read(1)
+    try:
+        index = pa.input_stream(file, compression=header.codec)
+        (length,) = struct.unpack("<I", index.read(4))
+        while length > 0 and (piece := index.read(1 << 16)):
+            length -= len(piece)
+        index.read(1)  # A decompressor notices a missing end only when asked for more.
+    except _ERRORS:
+        return False
+    return length <= 0
+
+
+def _exposure_middle(frame: Table) -> int:
+    """A frame's own time is its exposure's start in some files and its middle in others."""
+    t_us, start_us, end_us, exposure_us = (_scalar(frame, field, Int64Flags) for field in (0, 3, 4, 11))
+    # Newer files may give only a duration, which runs from the frame's time.
+    return (start_us + end_us) // 2 if end_us > 0 else t_us + exposure_us // 2
+
+
+def _pixels(frame: Table) -> np.ndarray:
+    size = check_size("a frame", (_scalar(frame, 7, Int16Flags), _scalar(frame, 6, Int16Flags)))
+    if (code := _scalar(frame, 5, Int8Flags)) not in _PIXELS:
+        raise InputError(f"its frames have pixel format {code}; record grey, BGR or BGRA frames")
+    sample, order = _PIXELS[code]
+    return as_rgb(_vector(frame, 10, np.dtype("u1")).view(sample).reshape(*size, code // 8 + 1)[..., order])
+
+
+def _root(data: bytes) -> Table:
+    return Table(data, struct.unpack_from("<I", data)[0])
+
+
+def _scalar(table: Table, field: int, flags: type, default: int = 0) -> int:
+    return table.GetSlot(4 + 2 * field, default, flags)
+
+
+def _vector(table: Table, field: int, dtype: np.dtype) -> np.ndarray:
+    if not (offset := table.Offset(4 + 2 * field)):
+        return np.empty(0, dtype)
+    return np.frombuffer(table.Bytes, dtype, table.VectorLen(offset), table.Vector(offset))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from faery.extension import evt
 
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.recordings.formats.contents import CHUNK_EVENTS, Columns, EventFile
@@ -75,8 +76,6 @@ def _open_raw(path: Path, header: dict[str, str], start: int) -> EventFile:
     _whole_words(path, start, _WORD_BYTES[encoding])
 
     def chunks() -> Iterator[Columns]:
-        from faery.extension import evt
-
         last_us = None
         with (
             refusing(path, "Prophesee RAW", RuntimeError),

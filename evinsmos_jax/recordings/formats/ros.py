@@ -36,8 +36,8 @@ _log = logging.getLogger(__name__)
 def open_file(path: Path) -> EventFile:
     with _opened(path) as bag:
         event_topic, image_topic = _choose_topics(path, bag)
-        size = _event_array(next(_messages(bag, event_topic)))[0]
-        first_image = _image(next(_messages(bag, image_topic)))[1] if image_topic else None
+        size = _event_array(next(_messages(bag, event_topic), b""))[0]
+        first_image = _image(next(_messages(bag, image_topic), b""))[1] if image_topic else None
         count = bag.topics[image_topic].msgcount if image_topic else None
 
     def chunks() -> Iterator[Columns]:

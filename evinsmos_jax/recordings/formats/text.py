@@ -21,7 +21,7 @@ MAX_HEADER_LINES = 1000
 """The most lines before the first event."""
 
 _BLOCK = 1 << 20  # Characters parsed at a time.
-_COMMENT = re.compile(r"[#%].*")
+_COMMENT = re.compile(r"[#%](?![A-Z/0]+[!?]|N/A).*")  # A spreadsheet's `#REF!` is a fault, not a comment.
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)|true|false", re.IGNORECASE)
 _NAME = re.compile(r"\S+(?:\s+[(\[][^)\]]*[)\]])?")  # Keeps `Time (s)` in one piece.
 
