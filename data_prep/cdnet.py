@@ -26,7 +26,7 @@ _MERGE = np.ones((5, 5), np.uint8)  # Fragments with at most 4 pixels between th
 
 
 def read_instances(path: Path) -> UInt8[np.ndarray, "H W"]:
-    """Connected regions of grey 255. Shadow (50) is background; unknown (170) and outside (85) are ignored."""
+    """Connected regions of grey 255. Shadow (50) is background, and 85 and 170 are ignored."""
     shade = read_image(path)[..., 0]
     moving = shade == 255
     count, regions = cv2.connectedComponents(cv2.dilate(moving.astype(np.uint8), _MERGE))

@@ -10,7 +10,7 @@ import numpy as np
 from evinsmos_jax.cli import dataset_options
 from evinsmos_jax.data.writer import Job
 from evinsmos_jax.errors import InputError, command_line
-from evinsmos_jax.recordings.images import read_image
+from evinsmos_jax.recordings.images import read_image, read_size
 from evinsmos_jax.recordings.sequence import Frame, Sequence
 from evinsmos_jax.recordings.simulated import simulate
 
@@ -25,7 +25,7 @@ def make_parser(description: str | None) -> argparse.ArgumentParser:
 def convert(
     args: argparse.Namespace, find_jobs: Callable[[argparse.Namespace], list[Job]], layout: str
 ) -> None:
-    """Prepares what `find_jobs` finds. `layout` is a path that `--raw` should hold, named if it finds none."""
+    """Prepares what `find_jobs` finds. `layout` is what `--raw` should hold, named if it finds none."""
     with command_line():
         jobs = find_jobs(args)
         if not jobs:
@@ -53,5 +53,4 @@ def simulated_sequence(
         for frame in simulate(timed):
             yield dataclasses.replace(frame, labels=labels(frame.index))
 
-    height, width, _ = read_image(next(iter(images.values()))).shape
-    return Sequence(name, (height, width), frames, len(images) - 1)
+    return Sequence(name, read_size(next(iter(images.values()))), frames, len(images) - 1)

@@ -25,7 +25,7 @@ SCENES = {  # The published protocol leaves out train/basic.
 
 
 def download(url: str, target: Path) -> None:
-    """Unpacks an archive as it arrives. `target` appears, holding its sequences, only once all has arrived."""
+    """Unpacks an archive as it arrives. `target` appears, with its sequences, only once all is there."""
     draft = target.with_name(f"{target.name}.partial")
     shutil.rmtree(draft, ignore_errors=True)
     try:

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--eval",
         nargs="*",
         metavar="NAME",
-        help="the recordings to hold out; none if no name follows (default: every fifth, and at least the last)",
+        help="the recordings to hold out, which may be none (default: the last and every fifth before it)",
     )
     recording_options.add_arguments(parser)
 

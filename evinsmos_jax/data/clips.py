@@ -32,7 +32,7 @@ class Clips:
         return len(self._dataset)
 
     def batch(self, draws: list[tuple[int, np.random.Generator]]) -> Batch:
-        """The clips with these numbers, each augmented by its generator and padded at the bottom and right."""
+        """The clips with these numbers, each augmented by its generator, and padded bottom and right."""
         count, crop = len(draws), self._crop
         batch = Batch(
             image=np.zeros((count, self._frames, *crop, 3), np.uint8),
@@ -81,7 +81,7 @@ class Clips:
             raise InputError(f"data.scale is {self._scale}; give (low, high), with 0 < low <= high")
         if self._supervised and not dataset.has_flow:
             raise InputError(
-                f"{dataset.path} has no flow labels to supervise flow with; set --config.loss.flow=photometric"
+                f"{dataset.path} has no flow labels for loss.flow; set --config.loss.flow=photometric"
             )
         if self._photometric:
             dataset.require_next_images("the photometric loss", "set --config.model.flow_head=False")
@@ -92,6 +92,6 @@ class Clips:
         fullest = max(dataset.places, key=objects)
         if (most := objects(fullest)) > max_objects:
             raise InputError(
-                f"{dataset.path}: frame {fullest.frame.index} of {fullest.sequence.name} has {most} objects, but "
-                f"data.max_objects is {max_objects}; raise it, and model.queries, to at least {most}"
+                f"{dataset.path}: {fullest} has {most} objects, "
+                f"but data.max_objects is {max_objects}; raise it, and model.queries, to at least {most}"
             )

@@ -1,8 +1,8 @@
 """Feeds training and evaluation from a prepared dataset."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import jax
@@ -18,13 +18,18 @@ from evinsmos_jax.data.writer import CORES
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.config import ModelConfig
 
+if TYPE_CHECKING:
+    import grain
+
 _MAX_WORKERS = 12  # Each holds about three batches in memory.
 
 
-def train_batches(config: ConfigDict, start_step: int, shard: tuple[int, int] = (0, 1)) -> Iterator[Batch]:
+def train_batches(
+    config: ConfigDict, start_step: int, shard: tuple[int, int] = (0, 1)
+) -> "grain.DatasetIterator[Batch]":
     """Endless batches from `start_step` on, each a function of the seed and the step alone.
 
-    With `shard=(i, n)` they are the i-th of n contiguous parts of the global batch. `close()` ends the workers.
+    `shard=(i, n)` selects the i-th of n contiguous parts of the global batch. `close()` ends the workers.
     """
     import grain  # Its import takes seconds, which evaluation is spared.
 
@@ -41,10 +46,10 @@ def train_batches(config: ConfigDict, start_step: int, shard: tuple[int, int] = 
 
     steps = grain.MapDataset.range(start_step, sys.maxsize // size).map(batch)
     workers = config.data.workers
-    if workers < 0:  # On a CPU the model needs the cores, and one thread keeps up with it.
+    if workers < 0:  # On a CPU the model needs the cores, and two threads keep up with it.
         workers = 0 if jax.default_backend() == "cpu" else min(CORES - 1, _MAX_WORKERS)
     if not workers:
-        return iter(steps.to_iter_dataset(grain.ReadOptions(num_threads=1, prefetch_buffer_size=2)))
+        return iter(steps.to_iter_dataset(grain.ReadOptions(num_threads=2, prefetch_buffer_size=2)))
     serial = steps.to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
     options = grain.MultiprocessingOptions(num_workers=workers, per_worker_buffer_size=1)
     return iter(serial.mp_prefetch(options, worker_init_fn=_start_worker))

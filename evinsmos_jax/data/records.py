@@ -25,6 +25,9 @@ class Place:
     def frame(self) -> StoredFrame:
         return self.sequence.frames[self.position]
 
+    def __str__(self) -> str:
+        return f"frame {self.frame.index} of {self.sequence.name}"
+
     def neighbour(self, offset: int) -> "Place | None":
         """The frame so many later, if it is stored and no gap lies between."""
         frames, position = self.sequence.frames, self.position + offset
@@ -33,7 +36,7 @@ class Place:
         return None
 
     def clip(self, length: int) -> list["Place"]:
-        """This frame and its successors. Before a gap, earlier frames make up the number, and then repeats."""
+        """This frame and its successors. Before a gap, earlier frames make up the number, then repeats."""
         offsets = [*range(length), *range(-1, -length, -1)]
         near = [place for offset in offsets if (place := self.neighbour(offset))]
         return [near[k % len(near)] for k in range(length)]
@@ -83,8 +86,8 @@ class Dataset:
         """Refuses a dataset whose windows end between two images."""
         if self._window_fraction < 1:
             raise InputError(
-                f"{self.path} was prepared with --window-fraction={self._window_fraction}, so it has no image "
-                f"at a window's end, which {user} needs; prepare it with whole windows, or {fix}"
+                f"{self.path} was prepared with --window-fraction={self._window_fraction}, so it has no "
+                f"image at a window's end, which {user} needs; prepare whole windows, or {fix}"
             )
 
     def next_image(self, place: Place, record: Record) -> UInt8[np.ndarray, "H W 3"]:

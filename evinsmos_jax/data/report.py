@@ -32,7 +32,7 @@ def summary(index: Index) -> str:
 
 def _kept(sequence: StoredSequence, splits: list[str]) -> str:
     if not sequence.frames:
-        return "skipped, as no labelled frame has events after it"
+        return "skipped, as it has no mask for a frame with events after it"
     parts = [f"{sequence.count(split)} {split} frames" for split in splits if sequence.count(split)]
     if sequence.count(CONTEXT):
         parts.append(f"{sequence.count(CONTEXT)} unlabelled kept to fill clips")

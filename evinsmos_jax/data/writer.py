@@ -56,7 +56,7 @@ def write_dataset(
     for name, count in collections.Counter(job.name for job in jobs).items():
         if count > 1:
             raise InputError(f"{count} sequences are named {name!r}; give each a name of its own")
-    fingerprints = [_fingerprint(job, bins, window_fraction) for job in jobs]
+    fingerprints = [_fingerprint(job, bins, window_fraction, out) for job in jobs]
 
     if (folder / layout.INDEX).exists():
         index = Index.read(folder)
@@ -71,7 +71,7 @@ def write_dataset(
         raise InputError(f"{folder} holds other files; give a new or empty folder as --out")
     work.mkdir(parents=True, exist_ok=True)
 
-    index = Index(bins, window_fraction, _Preparation(work, bins, window_fraction).run(jobs, fingerprints))
+    index = Index(bins, window_fraction, _Preparation(jobs, work, bins, window_fraction).run(fingerprints))
     if not index.splits():
         work.rmtree()
         raise InputError(
@@ -81,26 +81,23 @@ def write_dataset(
     return index
 
 
-def _fingerprint(job: Job, bins: int, window_fraction: float) -> str:
-    settings = (
-        job.name,
-        job.split,
-        job.category,
-        job.train_frames,
-        job.settings,
-        bins,
-        float(window_fraction),
-    )
-    digest = hashlib.sha256(repr((layout.FORMAT_VERSION, settings)).encode())
+def _fingerprint(job: Job, bins: int, window_fraction: float, out: epath.PathLike) -> str:
+    identity = (job.name, job.split, job.category, job.train_frames, job.settings)
+    digest = hashlib.sha256(repr((layout.FORMAT_VERSION, (*identity, bins, float(window_fraction)))).encode())
     for root in job.files:
-        inside = [
-            Path(parent, name) for parent, _, names in os.walk(root, followlinks=True) for name in names
-        ]
-        for path in sorted(inside) if root.is_dir() else [root]:
-            if path.exists():
-                stat = path.stat()
-                digest.update(repr((str(path.relative_to(root)), stat.st_size, stat.st_mtime_ns)).encode())
+        for path in sorted(_files(root, Path(out).resolve())):
+            stat = path.stat()
+            digest.update(repr((str(path.relative_to(root)), stat.st_size, stat.st_mtime_ns)).encode())
     return digest.hexdigest()[:32]
+
+
+def _files(path: Path, out: Path) -> Iterator[Path]:
+    """The files at or below `path`, leaving out the dataset itself, which may be written among them."""
+    if path.is_file():
+        yield path
+    elif path.is_dir() and path.resolve() != out:
+        for child in path.iterdir():
+            yield from _files(child, out)
 
 
 class _Preparation:
@@ -109,43 +106,55 @@ class _Preparation:
     Threads are enough, since decoding, simulation and compression all release the interpreter's lock.
     """
 
-    def __init__(self, work: epath.Path, bins: int, window_fraction: float) -> None:
+    def __init__(self, jobs: list[Job], work: epath.Path, bins: int, window_fraction: float) -> None:
         self._work, self._bins, self._window_fraction = work, bins, window_fraction
+        self._jobs = jobs
+        self._ahead = CORES // max(len(jobs), 1) + 1  # Frames in flight for each sequence.
+        self._lengths: list[int] = []
         self._encoders = futures.ThreadPoolExecutor(CORES)
         self._stopped = threading.Event()
         self._progress = tqdm(desc="preparing", unit=" frames", mininterval=1)
 
-    def run(self, jobs: list[Job], fingerprints: list[str]) -> list[StoredSequence]:
-        ahead = CORES // max(len(jobs), 1) + 1
+    def run(self, fingerprints: list[str]) -> list[StoredSequence]:
         with self._progress, self._encoders, futures.ThreadPoolExecutor(CORES) as readers:
             try:
                 tasks = [
-                    readers.submit(self._store, *pair, ahead) for pair in zip(jobs, fingerprints, strict=True)
+                    readers.submit(self._store, *pair) for pair in zip(self._jobs, fingerprints, strict=True)
                 ]
                 for done, task in enumerate(futures.as_completed(tasks), 1):
                     task.result()
-                    self._progress.set_postfix_str(f"{done} of {len(jobs)} sequences", refresh=False)
+                    self._progress.set_postfix_str(f"{done} of {len(tasks)} sequences", refresh=False)
             finally:
                 self._stopped.set()
                 readers.shutdown(cancel_futures=True)
+            self._progress.total = self._progress.n
         return [task.result() for task in tasks]
 
-    def _store(self, job: Job, fingerprint: str, ahead: int) -> StoredSequence:
+    def _expect(self, length: int) -> None:
+        """For the time left, sequences not yet opened count as being as long as the others."""
+        self._lengths.append(length)
+        self._progress.total = sum(self._lengths) * len(self._jobs) // len(self._lengths)
+
+    def _store(self, job: Job, fingerprint: str) -> StoredSequence:
         receipt = self._work / f"{fingerprint}.json"
         if receipt.exists():
             stored = StoredSequence.from_json(json.loads(receipt.read_bytes()))
             splits = {frame.split for frame in stored.frames}
             if all((self._work / f"{fingerprint}.{split}").exists() for split in splits):
+                self._expect(len(stored.frames) + stored.skipped)
+                self._progress.update(len(stored.frames) + stored.skipped)
                 return stored
         try:
-            stored = self._write_shards(job, fingerprint, ahead)
+            stored = self._write_shards(job, fingerprint)
         except InputError as error:
             raise InputError(f"sequence {job.name}: {error}") from None
         _write_json(stored, receipt, self._work)
         return stored
 
-    def _write_shards(self, job: Job, fingerprint: str, ahead: int) -> StoredSequence:
+    def _write_shards(self, job: Job, fingerprint: str) -> StoredSequence:
         sequence = job.open()
+        if sequence.length:
+            self._expect(sequence.length)
         draft = uuid.uuid4().hex
         writers: dict[str, ArrayRecordWriter] = {}
         pending: collections.deque[tuple[str, futures.Future[bytes]]] = collections.deque()
@@ -165,19 +174,19 @@ class _Preparation:
                 if frame is None:
                     skipped += 1
                     continue
+                frame = frame.first_part(self._window_fraction)
                 entry = _describe(frame, job, sequence.size)
                 frames.append(entry)
                 has_images &= frame.image is not None
                 if entry.split not in writers:
                     path = os.fspath(self._work / f"{draft}.{entry.split}")
                     writers[entry.split] = ArrayRecordWriter(
-                        path, f"group_size:1,zstd:1,max_parallelism:{ahead}"
+                        path, f"group_size:1,zstd:1,max_parallelism:{self._ahead}"
                     )
                     stack.callback(writers[entry.split].close)
-                part = frame.first_part(self._window_fraction)
-                arguments = (part, job.name, job.category, sequence.size, self._bins)
+                arguments = (frame, job.name, job.category, sequence.size, self._bins)
                 pending.append((entry.split, self._encoders.submit(layout.encode, *arguments)))
-                drain(ahead)
+                drain(self._ahead)
             drain(0)
         for split in writers:
             (self._work / f"{draft}.{split}").replace(self._work / f"{fingerprint}.{split}")

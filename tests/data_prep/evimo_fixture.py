@@ -24,7 +24,7 @@ def true_image(size, number):
 
 
 def true_events(size, number):
-    """Columns t_us, x, y and p: an event wherever the image changes, the first one right on the frame's time."""
+    """Columns t_us, x, y and p: an event wherever the image changes, the first at the frame's time."""
     change = true_image(size, number + 1).astype(int) - true_image(size, number)
     y, x = np.nonzero(change)
     return number * PERIOD_US + np.arange(len(x)) * PERIOD_US // len(x), x, y, change[y, x] > 0
