@@ -33,7 +33,7 @@ def overlay(
 
 
 def event_picture(grid: Float[np.ndarray, "H W C"]) -> UInt8[np.ndarray, "H W 3"]:
-    """A raw voxel grid on white: red where brightness rose, blue where it fell, and deeper with more events."""
+    """A raw voxel grid on white: red for ON events, blue for OFF, and deeper where there are more."""
     grid = np.asarray(grid, np.float32)
     by_polarity = np.repeat(np.eye(2, dtype=np.float32), grid.shape[-1] // 2, axis=0)
     on, off = np.moveaxis(np.exp2(-(grid @ by_polarity)), -1, 0)  # Each event halves the other colours.

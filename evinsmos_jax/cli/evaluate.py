@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evinsmos_jax.cli import model_options
+from evinsmos_jax.cli.recording_options import parse_size
 from evinsmos_jax.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--split", default="eval", help="default: eval")
     add("--sequences", metavar="A,B", help=f"score only these; the paper's EVIMO subset is {_EVIMO_SUBSET}")
     add("--count", type=int, metavar="N", help="score at most N frames (default: all, or 256 scenes)")
-    add("--size", type=model_options.size, metavar="HxW", help="of the built-in scenes (default: 96x128)")
+    add("--size", type=parse_size, metavar="HxW", help="of the built-in scenes (default: 96x128)")
     add("--coco", type=Path, metavar="DIR", help="a new folder for COCO's results and ground truth JSON")
     add("--batch-size", type=int, metavar="N", help="frames at a time (default: 1 a CPU, 4 an accelerator)")
     protocol = parser.add_argument_group("protocol (default: as in the model's training config)").add_argument

@@ -15,8 +15,6 @@ from evinsmos_jax.inference.detector import Detection, Detector
 from evinsmos_jax.models.weights import Weights
 from evinsmos_jax.recordings.sequence import IGNORED
 
-_FRAMES_PER_ACCELERATOR = 4  # A CPU gains nothing from a batch, so it takes one frame at a time.
-
 
 def evaluate(
     weights: Weights,
@@ -39,19 +37,13 @@ def evaluate(
     for name, value in settings.items():
         if value < 0:
             raise InputError(f"{name} is {value}; give a number of pixels, or 0 to keep everything")
-    devices = jax.local_devices()
-    detector = Detector(weights, threshold, devices)
-    if batch_size is None:
-        batch_size = len(devices) * (1 if devices[0].platform == "cpu" else _FRAMES_PER_ACCELERATOR)
-    if batch_size < 1:
-        raise InputError(f"the batch size is {batch_size}; give at least 1")
+    detector = Detector(weights, jax.local_devices(), threshold, batch_size)
 
     scores = []
-    for batch in _batches(_apply_protocol(examples, **settings), batch_size):
+    for batch in _batches(_apply_protocol(examples, **settings), detector.batch_size):
         detections = detector(
             [example.image for example in batch],
             [example.motion for example in batch],
-            batch_size=batch_size,
             flow=weights.config.predicts_flow and any(example.flow is not None for example in batch),
             query_masks=True,
         )

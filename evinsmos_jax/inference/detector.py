@@ -15,6 +15,8 @@ from evinsmos_jax.models import network
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.weights import Weights
 
+_FRAMES_PER_ACCELERATOR = 4  # A CPU gains nothing from a batch, so it takes one frame at a time.
+
 
 class Detection(NamedTuple):
     """The network's answer for one frame."""
@@ -30,8 +32,14 @@ class Detection(NamedTuple):
 class Detector:
     """Weights placed on this process's `devices`, which share each batch between them."""
 
-    def __init__(self, weights: Weights, threshold: float | None, devices: Sequence[Any]) -> None:
-        self.config = weights.config
+    def __init__(
+        self, weights: Weights, devices: Sequence[Any], threshold: float | None, batch_size: int | None
+    ) -> None:
+        if batch_size is None:
+            batch_size = len(devices) * (1 if devices[0].platform == "cpu" else _FRAMES_PER_ACCELERATOR)
+        if batch_size < 1:
+            raise InputError(f"the batch size is {batch_size}; give at least 1")
+        self.config, self.batch_size = weights.config, batch_size
         self.threshold = choose_threshold(weights.config, threshold)
         mesh = Mesh(np.array(devices), ("batch",))
         self._by_frame = NamedSharding(mesh, PartitionSpec("batch"))
@@ -45,13 +53,13 @@ class Detector:
         images: Sequence[UInt8[np.ndarray, "H W 3"]],
         motions: Sequence[Float32[np.ndarray, "H W C"]],
         *,
-        batch_size: int,
         flow: bool = False,
         query_masks: bool = False,
     ) -> list[Detection]:
-        """One answer for each of up to `batch_size` frames. Fewer are padded, so they compile nothing new."""
-        padded_size = batch_size + -batch_size % self._by_frame.num_devices
-        image, motion = jax.device_put([_stack(x, padded_size) for x in (images, motions)], self._by_frame)
+        """An answer for each of up to `batch_size` frames. Several are padded, so they compile only once."""
+        count = 1 if len(images) == 1 and self._by_frame.num_devices == 1 else self.batch_size
+        count += -count % self._by_frame.num_devices
+        image, motion = jax.device_put([_stack(x, count) for x in (images, motions)], self._by_frame)
         fields = _detect(self.config, self._variables, image, motion, self.threshold, flow, query_masks)
         fields = jax.device_get(fields)
         return [Detection(*(None if x is None else x[i] for x in fields)) for i in range(len(images))]

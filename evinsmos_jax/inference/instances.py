@@ -1,0 +1,56 @@
+"""The moving objects of one frame, as users receive them."""
+
+import dataclasses
+import functools
+
+import cv2
+import numpy as np
+from jaxtyping import Bool, Float32, Int64, UInt8
+
+from evinsmos_jax.events.stream import Events
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Instances:
+    """N objects that do not overlap, best score first."""
+
+    labels: UInt8[np.ndarray, "H W"]
+    """0 is background and `i + 1` is object `i`."""
+    scores: Float32[np.ndarray, " N"]
+    flow: Float32[np.ndarray, "H W 2"] | None = None
+    """(x, y) pixels moved during the window, if it was asked for."""
+
+    @classmethod
+    def from_queries(
+        cls,
+        labels: UInt8[np.ndarray, "H W"],
+        scores: Float32[np.ndarray, " Q"],
+        flow: Float32[np.ndarray, "H W 2"] | None = None,
+    ) -> "Instances":
+        """The queries that hold a pixel of `labels`, in which query `q` is `q + 1`."""
+        held = np.flatnonzero(np.bincount(labels[labels != 0])[1:])
+        ranked = held[np.argsort(-scores[held], kind="stable")]
+        renumbering = np.zeros(len(scores) + 1, np.uint8)
+        renumbering[ranked + 1] = np.arange(1, len(ranked) + 1)
+        return cls(renumbering.take(labels), scores[ranked], flow)
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @functools.cached_property
+    def masks(self) -> Bool[np.ndarray, "N H W"]:
+        return self.labels == np.arange(1, len(self) + 1, dtype=np.uint8)[:, None, None]
+
+    @functools.cached_property
+    def boxes(self) -> Int64[np.ndarray, "N 4"]:
+        """(left, top, right, bottom), so that `mask[top:bottom, left:right]` holds the whole object."""
+        boxes = np.array([cv2.boundingRect(mask.view(np.uint8)) for mask in self.masks], np.int64).reshape(
+            -1, 4
+        )
+        boxes[:, 2:] += boxes[:, :2]
+        return boxes
+
+    def event_labels(self, events: Events) -> UInt8[np.ndarray, " E"]:
+        """The label of the pixel at which each event fell."""
+        events.check_inside((self.labels.shape[0], self.labels.shape[1]))
+        return self.labels[events.y, events.x]
