@@ -29,7 +29,7 @@ def write(folder: Path, name: str, size: tuple[int, int], count: int, seconds: f
         "events.dat": {"header": "% Version 2\n"},
         "evt2.raw": {"header": "% evt 2.0\n"},
         "evt3.raw": {"header": "% evt 3.0\n"},
-        "events.aedat4": {"size": size, "packet": 10_000},
+        "events.aedat4": {"size": size, "packet": 10_000, "lz4": True},
         "events.bag": {"size": size, "packet": 30_000},
     }
     return writers.WRITERS[name](folder / name, events, **settings.get(name, {}))

@@ -6,6 +6,7 @@ import av
 import flatbuffers
 import h5py
 import numpy as np
+import pyarrow as pa
 from PIL import Image
 
 from evinsmos_jax.events.stream import Events
@@ -83,12 +84,13 @@ def _write_raw(path, header, dtype, words, needed):
     return path
 
 
-def write_aedat(path, events, size=SIZE, frames=(), packet=100):
-    """`frames` are (t, exposure start, exposure end, grey image). Packets are not compressed."""
+def write_aedat(path, events, size=SIZE, frames=(), packet=100, lz4=False):
+    """`frames` are (t, exposure start, exposure end, grey image)."""
 
     def finish(builder, root, name):
         builder.FinishSizePrefixed(root, name)
-        return bytes(builder.Output())
+        data = bytes(builder.Output())
+        return pa.compress(data, "lz4", asbytes=True) if lz4 and name != b"IOHE" else data
 
     def event_packet(part):
         rows = np.zeros(
@@ -125,6 +127,7 @@ def write_aedat(path, events, size=SIZE, frames=(), packet=100):
         f'<dv version="2.0"><node name="outInfo" path="/outInfo/">{streams}</node></dv>'
     )
     builder.StartObject(3)
+    builder.PrependInt32Slot(0, int(lz4), 0)
     builder.PrependUOffsetTRelativeSlot(2, info, 0)
     with path.open("wb") as file:
         file.write(b"#!AER-DAT4.0\r\n" + finish(builder, builder.EndObject(), b"IOHE"))
