@@ -3,6 +3,7 @@
 python -m benchmarks.preparation
 """
 
+import io
 import multiprocessing
 import resource
 import tempfile
@@ -14,6 +15,7 @@ import cv2
 import h5py
 import numpy as np
 import pyarrow as pa
+from PIL import Image
 from pyarrow import csv
 
 SIZE = (260, 346)
@@ -28,8 +30,10 @@ def write_recording(folder: Path, frames: int, text: bool = False) -> None:
     image = cv2.imencode(".png", texture + rng.integers(0, 8, (*SIZE, 3), np.uint8))[1].tobytes()
     labels = np.zeros(SIZE, np.uint8)
     labels[40:120, 60:150], labels[150:220, 200:300] = 1, 2
-    mask = cv2.imencode(".png", labels)[1].tobytes()
-    for name, picture in (("images", image), ("masks", mask)):
+    indexed, mask = Image.fromarray(labels), io.BytesIO()
+    indexed.putpalette(rng.bytes(768))
+    indexed.save(mask, "PNG")
+    for name, picture in (("images", image), ("masks", mask.getvalue())):
         (folder / name).mkdir(parents=True)
         for index in range(frames + 1):
             (folder / name / f"{index:06d}.png").write_bytes(picture)

@@ -73,7 +73,7 @@ def open_video(path: Path, tracks: list[Track], shrink: int) -> Sequence:
                 x, y, t, p = (file[key][start:end] for key in "xytp")
                 x, y = x / shrink, y / shrink
                 inside = (x >= 0) & (x < size[1]) & (y >= 0) & (y < size[0])
-                strays += len(x) - np.count_nonzero(inside)
+                strays += int(np.count_nonzero(~inside))
                 with refusing(
                     f"{path}: the annotation of frame {index}", "run lengths", ValueError, TypeError
                 ):

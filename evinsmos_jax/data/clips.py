@@ -1,5 +1,7 @@
 """Builds a training batch from stored frames."""
 
+from typing import Any
+
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -45,7 +47,7 @@ class Clips:
             self._fill(self._dataset.places[number], rng, *(None if x is None else x[row] for x in batch))
         return batch
 
-    def _fill(self, place: Place, rng: np.random.Generator, *row: np.ndarray) -> None:
+    def _fill(self, place: Place, rng: np.random.Generator, *row: Any) -> None:
         image, motion, labels, flow, grey_pair = row
         clip = place.clip(self._frames)
         records = [self._dataset.read(member) for member in clip]

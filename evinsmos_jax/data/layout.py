@@ -71,7 +71,7 @@ class StoredSequence:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        return cls(**fields | {"frames": [StoredFrame(**frame) for frame in fields["frames"]]})
+        return dataclasses.replace(cls(**fields), frames=[StoredFrame(**frame) for frame in fields["frames"]])
 
     def count(self, split: str) -> int:
         return sum(frame.split == split for frame in self.frames)

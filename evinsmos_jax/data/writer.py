@@ -26,6 +26,7 @@ from evinsmos_jax.events.voxel import BINS
 from evinsmos_jax.recordings.sequence import IGNORED, Frame, Sequence
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_FRAMES_AHEAD = 3  # How far reading may run ahead of writing.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,22 +102,20 @@ def _files(path: Path, out: Path) -> Iterator[Path]:
 
 
 class _Preparation:
-    """Reads several sequences at once and encodes the frames of each in parallel.
+    """Works on a sequence for each core, with one thread reading it and another writing it.
 
-    Threads are enough, since decoding, simulation and compression all release the interpreter's lock.
+    Threads will do, since parsing, decoding and simulation release the interpreter's lock.
     """
 
     def __init__(self, jobs: list[Job], work: epath.Path, bins: int, window_fraction: float) -> None:
         self._work, self._bins, self._window_fraction = work, bins, window_fraction
         self._jobs = jobs
-        self._ahead = CORES // max(len(jobs), 1) + 1  # Frames in flight for each sequence.
         self._lengths: list[int] = []
-        self._encoders = futures.ThreadPoolExecutor(CORES)
         self._stopped = threading.Event()
         self._progress = tqdm(desc="preparing", unit=" frames", mininterval=1)
 
     def run(self, fingerprints: list[str]) -> list[StoredSequence]:
-        with self._progress, self._encoders, futures.ThreadPoolExecutor(CORES) as readers:
+        with self._progress, futures.ThreadPoolExecutor(CORES) as readers:
             try:
                 tasks = [
                     readers.submit(self._store, *pair) for pair in zip(self._jobs, fingerprints, strict=True)
@@ -157,16 +156,18 @@ class _Preparation:
             self._expect(sequence.length)
         draft = uuid.uuid4().hex
         writers: dict[str, ArrayRecordWriter] = {}
-        pending: collections.deque[tuple[str, futures.Future[bytes]]] = collections.deque()
+        pending: collections.deque[futures.Future[None]] = collections.deque()
         frames: list[StoredFrame] = []
         has_images, skipped = True, 0
 
-        def drain(keep: int) -> None:
-            while len(pending) > keep:
-                split, record = pending.popleft()
-                writers[split].write(record.result())
+        def write(frame: Frame, split: str) -> None:
+            if split not in writers:
+                path = os.fspath(self._work / f"{draft}.{split}")
+                writers[split] = ArrayRecordWriter(path, "group_size:1,zstd:1,max_parallelism:2")
+                stack.callback(writers[split].close)
+            writers[split].write(layout.encode(frame, job.name, job.category, sequence.size, self._bins))
 
-        with contextlib.ExitStack() as stack:
+        with contextlib.ExitStack() as stack, futures.ThreadPoolExecutor(1) as scribe:
             for frame in _worth_storing(sequence.frames()):
                 if self._stopped.is_set():
                     raise futures.CancelledError
@@ -175,19 +176,13 @@ class _Preparation:
                     skipped += 1
                     continue
                 frame = frame.first_part(self._window_fraction)
-                entry = _describe(frame, job, sequence.size)
-                frames.append(entry)
+                frames.append(_describe(frame, job, sequence.size))
                 has_images &= frame.image is not None
-                if entry.split not in writers:
-                    path = os.fspath(self._work / f"{draft}.{entry.split}")
-                    writers[entry.split] = ArrayRecordWriter(
-                        path, f"group_size:1,zstd:1,max_parallelism:{self._ahead}"
-                    )
-                    stack.callback(writers[entry.split].close)
-                arguments = (frame, job.name, job.category, sequence.size, self._bins)
-                pending.append((entry.split, self._encoders.submit(layout.encode, *arguments)))
-                drain(self._ahead)
-            drain(0)
+                pending.append(scribe.submit(write, frame, frames[-1].split))
+                if len(pending) > _FRAMES_AHEAD:
+                    pending.popleft().result()
+            for task in pending:
+                task.result()
         for split in writers:
             (self._work / f"{draft}.{split}").replace(self._work / f"{fingerprint}.{split}")
         return StoredSequence(job.name, job.category, has_images, fingerprint, frames, skipped)
