@@ -3,11 +3,16 @@
 import contextlib
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 
 class InputError(ValueError):
     """Bad input. The message is one line that names the file, the value and the fix."""
+
+
+def check_choice(name: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} is {value!r}; choose from {', '.join(choices)}")
 
 
 @contextlib.contextmanager

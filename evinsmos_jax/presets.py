@@ -4,6 +4,7 @@ import dataclasses
 
 from ml_collections import ConfigDict
 
+from evinsmos_jax.losses.settings import LossSettings
 from evinsmos_jax.models.config import ModelConfig
 
 
@@ -28,16 +29,7 @@ def paper() -> ConfigDict:
                 "workers": -1,  # Input processes. -1 chooses from the cores and the backend.
                 "scenes": "simple",  # Which built-in scenes: "simple" or "wide".
             },
-            "loss": {
-                "class_weight": 1.0,
-                "dice_weight": 1.0,
-                "focal_weight": 20.0,
-                "contrastive_weight": 1.0,
-                "cross_similarity": True,
-                "flow_weight": 2.0,
-                "flow": "supervised",  # Or "photometric" or "both".
-                "matcher": "host",  # Or "device".
-            },
+            "loss": dataclasses.asdict(LossSettings()),
             "train": {
                 "steps": 200_000,
                 "batch_size": 16,  # Over all devices and accumulation steps.
@@ -72,4 +64,15 @@ def dcn() -> ConfigDict:
     return config
 
 
-PRESETS = {"paper": paper, "small": small, "dcn": dcn}
+def fast() -> ConfigDict:
+    """Our own model, with a recipe that suits a CPU."""
+    config = paper()
+    config.model.update(architecture="fast", width=128, queries=16, decoder_layers=2)
+    config.data.update(crop=(96, 128), frames=1, max_objects=16)
+    config.loss.update(class_weight=2.0, unmatched_weight=0.4, dice_weight=2.0, flow_weight=0.5)
+    config.train.update(steps=3_000, batch_size=8, learning_rate=2e-3, weight_decay=0.0)
+    config.train.update(checkpoint_every=500, eval_every=1_000)
+    return config
+
+
+PRESETS = {"fast": fast, "paper": paper, "small": small, "dcn": dcn}

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from evinsmos_jax.errors import InputError
+from evinsmos_jax.errors import InputError, check_choice
 from evinsmos_jax.events.voxel import BINS
 
 CHOICES = {
@@ -45,8 +45,7 @@ class ModelConfig:
     def __post_init__(self) -> None:
         object.__setattr__(self, "attention_heads", tuple(self.attention_heads))  # JSON gives a list.
         for name, choices in CHOICES.items():
-            if getattr(self, name) not in choices:
-                raise InputError(f"model.{name} is {getattr(self, name)!r}; choose from {', '.join(choices)}")
+            check_choice(f"model.{name}", getattr(self, name), choices)
         for name, low, high in (("queries", 1, 254), ("decoder_layers", 1, 64), ("bins", 2, 64)):
             if not low <= getattr(self, name) <= high:
                 raise InputError(f"model.{name} is {getattr(self, name)}; give {low} to {high}")

@@ -12,7 +12,7 @@ from jax import Array
 from jax.typing import DTypeLike
 from jaxtyping import Float, UInt8
 
-from evinsmos_jax.errors import InputError
+from evinsmos_jax.errors import check_choice
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.fast import FastNetwork
 from evinsmos_jax.models.layers import FROM_ZERO
@@ -31,8 +31,7 @@ def compute_dtype(precision: str = "auto") -> DTypeLike:
     """The precision of the features. Coordinates, flow, norms and losses are always float32."""
     auto = jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
     dtypes = {"auto": auto, "float32": jnp.float32, "bfloat16": jnp.bfloat16}
-    if precision not in dtypes:
-        raise InputError(f"precision is {precision!r}; choose from {', '.join(dtypes)}")
+    check_choice("precision", precision, dtypes)
     return dtypes[precision]
 
 

@@ -19,6 +19,8 @@ class Outputs:
     """Coarse to fine, in input pixels. Empty unless flow is asked for."""
     embeddings: Float[Array, "B K 2 D"] | None = None
     """Texture and motion projections for the contrastive loss, in training."""
+    temperature: Float[Array, ""] | float = 1.0
+    """The contrastive loss's learnt alpha."""
     foreground_logits: Float[Array, "B h w"] | None = None
     centre_logits: Float[Array, "B _ _"] | None = None
 

@@ -48,6 +48,7 @@ class PaperNetwork(nn.Module):
             stride=4,
             flows=(FlowHead(name="flow_head")(motions),) if flow else (),
             embeddings=jnp.stack(embeddings, axis=1).reshape(clips, frames, 2, -1),
+            temperature=0.01 + 0.06 * jnp.exp(self.param("log_temperature", nn.initializers.zeros, (1,))[0]),
         )
 
     @nn.nowrap

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from evinsmos_jax.errors import InputError
+from evinsmos_jax.errors import check_choice
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +55,5 @@ KINDS = {
 
 
 def scene_kind(name: str) -> SceneKind:
-    if name not in KINDS:
-        raise InputError(f"there are no built-in scenes called {name!r}; choose from {', '.join(KINDS)}")
+    check_choice("the kind of built-in scenes", name, KINDS)
     return KINDS[name]

@@ -1,0 +1,48 @@
+"""Training batches of built-in scenes, made on the devices that train on them."""
+
+import itertools
+from collections.abc import Iterator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from evinsmos_jax.data.batch import Batch
+from evinsmos_jax.data.scenes.clips import make_clip
+from evinsmos_jax.data.scenes.examples import TRAINING
+from evinsmos_jax.data.scenes.kinds import SceneKind
+from evinsmos_jax.data.scenes.textures import texture_atlas
+from evinsmos_jax.models.config import ModelConfig
+
+
+def scene_batches(
+    kind: SceneKind,
+    size: tuple[int, int],
+    frames: int,
+    model: ModelConfig,
+    batch_size: int,
+    seed: int,
+    start_step: int,
+) -> Iterator[Batch]:
+    """This process's part of each global batch, with a leading axis of local devices.
+
+    A scene depends on the seed, the step and its row alone, so never on the number of devices.
+    """
+
+    def make(rows: Array, step: Array, atlas: Array) -> Batch:
+        key = jax.random.fold_in(jax.random.fold_in(jax.random.key(TRAINING), seed), step)
+
+        def clip(row: Array) -> Batch:
+            return make_clip(jax.random.fold_in(key, row), atlas, kind, size, frames, model)
+
+        # A CPU is fastest on one scene at a time, which stays in its cache.
+        return jax.lax.map(clip, rows) if jax.default_backend() == "cpu" else jax.vmap(clip)(rows)
+
+    generate = jax.pmap(make, in_axes=(0, None, None))
+    atlas = jnp.asarray(texture_atlas(*kind.textures, TRAINING))
+    rows = np.arange(batch_size).reshape(jax.process_count(), jax.local_device_count(), -1)[
+        jax.process_index()
+    ]
+    for step in itertools.count(start_step):
+        yield generate(rows, np.int32(step), atlas)

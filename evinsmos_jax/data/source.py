@@ -1,0 +1,64 @@
+"""Chooses where a training run's data comes from: a prepared dataset or the built-in scenes."""
+
+import contextlib
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import jax
+from etils import epath
+from ml_collections import ConfigDict
+
+from evinsmos_jax.data.batch import Batch, Example
+from evinsmos_jax.data.scenes.batches import scene_batches
+from evinsmos_jax.data.scenes.examples import scene_examples
+from evinsmos_jax.data.scenes.kinds import scene_kind
+from evinsmos_jax.errors import InputError
+from evinsmos_jax.models.config import ModelConfig
+
+
+def check_data(config: ConfigDict) -> None:
+    """Refuses data that is missing or does not fit the model, before any work starts."""
+    data = config.data
+    if not data.dir:
+        movers = len(scene_kind(data.scenes).mover_odds) - 1
+        if movers > data.max_objects:
+            raise InputError(
+                f"data.max_objects is {data.max_objects}, but the {data.scenes} scenes hold up to {movers} "
+                "movers; raise it, and model.queries with it"
+            )
+        return
+    if not epath.Path(data.dir).exists():
+        command = data.prepare_command or "evinsmos prepare SOURCE"
+        raise InputError(f"there is no dataset at {data.dir}; prepare it with: {command} --out={data.dir}")
+    from evinsmos_jax.data.clips import Clips  # Records are imported only when used: TFDS takes seconds.
+
+    Clips(config)
+
+
+def training_batches(config: ConfigDict, start_step: int) -> Generator[Batch, None, None]:
+    """This process's part of each step's batch, with a leading axis of local devices."""
+    data = config.data
+    if not data.dir:
+        kind, model = scene_kind(data.scenes), ModelConfig(**config.model)
+        yield from scene_batches(
+            kind, data.crop, data.frames, model, config.train.batch_size, config.seed, start_step
+        )
+        return
+    from evinsmos_jax.data.pipeline import train_batches
+
+    batches: Any = train_batches(config, start_step, (jax.process_index(), jax.process_count()))
+    with contextlib.closing(batches):
+        for batch in batches:
+            yield jax.tree.map(lambda x: x.reshape(jax.local_device_count(), -1, *x.shape[1:]), batch)
+
+
+def evaluation_examples(config: ConfigDict) -> Sequence[Example]:
+    """The frames that training reports on: `train.eval_frames` of the eval split, or as many unseen scenes."""
+    data, model, count = config.data, ModelConfig(**config.model), config.train.eval_frames
+    if not count:
+        return []
+    if not data.dir:
+        return scene_examples(data.scenes, data.crop, model, count)
+    from evinsmos_jax.data.pipeline import examples
+
+    return examples(data.dir, "eval", model, input_flow_dir=data.input_flow_dir, limit=count)

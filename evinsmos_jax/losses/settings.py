@@ -1,0 +1,25 @@
+"""The weights and switches of the training loss."""
+
+import dataclasses
+
+from evinsmos_jax.errors import check_choice
+
+
+@dataclasses.dataclass(frozen=True)
+class LossSettings:
+    """The defaults are the paper's."""
+
+    class_weight: float = 1.0
+    unmatched_weight: float = 0.1
+    """How much a query without an object counts in the class loss."""
+    dice_weight: float = 1.0
+    focal_weight: float = 20.0
+    contrastive_weight: float = 1.0
+    cross_similarity: bool = True
+    flow_weight: float = 2.0
+    flow: str = "supervised"
+    matcher: str = "host"
+
+    def __post_init__(self) -> None:
+        check_choice("loss.flow", self.flow, ("supervised", "photometric", "both", "none"))
+        check_choice("loss.matcher", self.matcher, ("host", "device"))

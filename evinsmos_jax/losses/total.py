@@ -1,0 +1,44 @@
+"""All the terms of Eq. 12."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from evinsmos_jax.data.batch import Batch
+from evinsmos_jax.losses.contrastive import contrastive_loss
+from evinsmos_jax.losses.dense import centre_loss, foreground_loss
+from evinsmos_jax.losses.flow import photometric_flow_loss, supervised_flow_loss
+from evinsmos_jax.losses.masks import make_targets, segmentation_losses
+from evinsmos_jax.losses.settings import LossSettings
+from evinsmos_jax.models.layers import DEVICES
+from evinsmos_jax.models.outputs import Outputs, upsample_flow
+from evinsmos_jax.recordings.sequence import IGNORED
+
+
+def loss_terms(outputs: Outputs, batch: Batch, objects: int, settings: LossSettings) -> dict[str, Array]:
+    """The weighted terms on this device. The loss is their sum, averaged over devices."""
+    labels, size = jnp.asarray(batch.labels), outputs.mask_logits.shape[-2:]
+    targets = make_targets(labels, objects, outputs.stride, size)
+    terms = segmentation_losses(outputs.moving_logits, outputs.mask_logits, targets, settings)
+
+    if outputs.embeddings is not None and outputs.embeddings.shape[1] > 1 and settings.contrastive_weight:
+        everyone = jax.lax.all_gather(outputs.embeddings, DEVICES, tiled=True)
+        contrastive = contrastive_loss(everyone, outputs.temperature, settings.cross_similarity)
+        terms["contrastive"] = settings.contrastive_weight * contrastive
+
+    for level in range(len(outputs.flows)):
+        flow = upsample_flow(outputs, level, labels.shape[1:])
+        weight = settings.flow_weight / 2 ** (len(outputs.flows) - 1 - level)  # Coarser levels count less.
+        if settings.flow in ("supervised", "both"):
+            error = supervised_flow_loss(flow, jnp.asarray(batch.flow))
+            terms["flow"] = terms.get("flow", 0) + weight * error
+        if settings.flow in ("photometric", "both"):
+            error = photometric_flow_loss(flow, jnp.asarray(batch.grey_pair), labels != IGNORED)
+            terms["photometric"] = terms.get("photometric", 0) + weight * error
+
+    if outputs.foreground_logits is not None and outputs.centre_logits is not None:
+        terms["foreground"] = foreground_loss(outputs.foreground_logits, targets)
+        cells = outputs.centre_logits.shape[1:]
+        coarse = make_targets(labels, objects, outputs.stride * size[0] // cells[0], cells)
+        terms["centres"] = 0.3 * centre_loss(outputs.centre_logits, coarse)
+    return terms

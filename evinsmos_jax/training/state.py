@@ -1,0 +1,88 @@
+"""What a run carries from step to step, its optimizer, and where its first weights come from."""
+
+import logging
+
+import flax.struct
+import jax
+import numpy as np
+import optax
+from flax import traverse_util
+from jax import Array
+from ml_collections import ConfigDict
+
+from evinsmos_jax.errors import InputError
+from evinsmos_jax.models.config import ModelConfig
+from evinsmos_jax.models.imagenet import with_imagenet_backbones
+from evinsmos_jax.models.network import initial_variables
+from evinsmos_jax.models.weights import load_weights
+
+log = logging.getLogger(__name__)
+
+
+@flax.struct.dataclass
+class TrainState:
+    step: Array
+    variables: dict
+    optimizer: optax.OptState
+    skipped: Array
+    """Steps left out because their loss or gradient was not finite."""
+    skipped_in_a_row: Array
+
+
+def learning_rate(train: ConfigDict) -> optax.Schedule:
+    """One cycle: up in a line from a 25th of the peak, then down along a cosine."""
+    warmup = int(train.warmup_fraction * train.steps)
+    peak = train.learning_rate
+    return optax.warmup_cosine_decay_schedule(peak / 25, peak, warmup, train.steps, peak / 1e4)
+
+
+def make_optimizer(train: ConfigDict) -> optax.GradientTransformation:
+    """Adam with PyTorch's weight decay, which joins the gradient. Norms and biases do not decay."""
+    return optax.chain(
+        optax.clip_by_global_norm(train.clip_norm or np.inf),
+        optax.add_decayed_weights(
+            train.weight_decay, mask=lambda tree: jax.tree.map(lambda x: x.ndim > 1, tree)
+        ),
+        optax.adam(learning_rate(train)),
+    )
+
+
+def new_state(variables: dict, train: ConfigDict) -> TrainState:
+    """The state before the first step, on the host."""
+    shapes = jax.eval_shape(make_optimizer(train).init, variables["params"])
+    optimizer = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+    step, skipped, in_a_row = (np.zeros((), np.int32) for _ in range(3))
+    return TrainState(step, variables, optimizer, skipped, in_a_row)  # type: ignore[arg-type]
+
+
+def first_variables(config: ConfigDict) -> dict:
+    """Those of `train.init_from`, or else random ones, with ImageNet backbones if the model asks for them."""
+    model, source = ModelConfig(**config.model), config.train.init_from
+    variables = initial_variables(model, config.seed)
+    if source:
+        return _fine_tuned(variables, model, source)
+    if model.pretrained and model.architecture == "paper":
+        return with_imagenet_backbones(variables, model.backbone, config.train.backbone_file)
+    return variables
+
+
+def _fine_tuned(fresh: dict, model: ModelConfig, source: str) -> dict:
+    """The source's weights. Added queries start at random, as does a flow head that the source lacks."""
+    weights = load_weights(None if source == "shipped" else source)
+    free = ("queries", "threshold", "pretrained", "flow_head")
+    differences = [
+        f"--config.model.{name}={theirs} (now {getattr(model, name)})"
+        for name, theirs in vars(weights.config).items()
+        if name not in free and theirs != getattr(model, name)
+    ]
+    if differences:
+        raise InputError(f"train.init_from is {source}, another model; set {', '.join(differences)}")
+    stored, flat = traverse_util.flatten_dict(weights.variables), traverse_util.flatten_dict(fresh)
+    for path in flat.keys() & stored.keys():
+        if path[-1] == "queries":
+            kept = min(model.queries, weights.config.queries)
+            flat[path][:kept] = stored[path][:kept]
+        else:
+            flat[path] = stored[path]
+    log.info("Starting from the weights of %s", source)
+    return traverse_util.unflatten_dict(flat)

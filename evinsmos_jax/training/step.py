@@ -1,0 +1,69 @@
+"""One training step on every device."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from ml_collections import ConfigDict
+
+from evinsmos_jax.data.batch import Batch
+from evinsmos_jax.losses.settings import LossSettings
+from evinsmos_jax.losses.total import loss_terms
+from evinsmos_jax.models.config import ModelConfig
+from evinsmos_jax.models.layers import DEVICES
+from evinsmos_jax.models.network import build, compute_dtype
+from evinsmos_jax.training.state import TrainState, make_optimizer
+
+Step = Callable[[TrainState, Batch], tuple[TrainState, dict[str, Array]]]
+
+
+def make_step(config: ConfigDict, devices: list[jax.Device] | None = None) -> Step:
+    """From a state, which it uses up, and a batch with a leading axis of devices, to the next state and losses."""
+    model, settings = ModelConfig(**config.model), LossSettings(**config.loss)
+    network, optimizer = build(model, compute_dtype(config.train.precision)), make_optimizer(config.train)
+    objects, parts = config.data.max_objects, config.train.accumulate
+    flow = model.predicts_flow and settings.flow != "none"
+
+    def loss(params: dict, statistics: dict, batch: Batch) -> tuple[Array, tuple[dict, dict[str, Array]]]:
+        variables = {"params": params, "batch_stats": statistics}
+        outputs, updated = network.apply(
+            variables, batch.image, batch.motion, flow=flow, mutable="batch_stats"
+        )
+        terms = loss_terms(outputs, batch, objects, settings)
+        total = sum(terms.values(), jnp.zeros(()))
+        return total, (updated["batch_stats"], terms | {"loss": total})
+
+    def gradients(variables: dict, batch: Batch) -> tuple[dict, dict, dict[str, Array]]:
+        def add(carry: tuple[dict, dict], part: Batch) -> tuple[tuple[dict, dict], dict[str, Array]]:
+            grads, (statistics, terms) = jax.grad(loss, has_aux=True)(variables["params"], carry[1], part)
+            return (optax.tree.add_scale(carry[0], 1 / parts, grads), statistics), terms
+
+        start = optax.tree.zeros_like(variables["params"]), variables["batch_stats"]
+        if parts == 1:
+            (grads, statistics), terms = add(start, batch)
+            return grads, statistics, terms
+        # Row i joins part i % parts, whatever the number of devices.
+        split = jax.tree.map(lambda x: x.reshape(-1, parts, *x.shape[1:]).swapaxes(0, 1), batch)
+        (grads, statistics), terms = jax.lax.scan(add, start, split)
+        return grads, statistics, jax.tree.map(jnp.mean, terms)
+
+    def step(state: TrainState, batch: Batch) -> tuple[TrainState, dict[str, Array]]:
+        grads, statistics, terms = gradients(state.variables, batch)
+        grads, terms = jax.lax.pmean((grads, terms), DEVICES)
+        updates, moments = optimizer.update(grads, state.optimizer, state.variables["params"])
+        variables = {
+            "params": optax.apply_updates(state.variables["params"], updates),
+            "batch_stats": statistics,
+        }
+        norm = optax.tree.norm(grads)
+        finite = jnp.isfinite(terms["loss"] + norm + optax.tree.sum(statistics))
+        variables, moments = optax.tree.where(
+            finite, (variables, moments), (state.variables, state.optimizer)
+        )
+        in_a_row = jnp.where(finite, 0, state.skipped_in_a_row + 1)
+        after = TrainState(state.step + 1, variables, moments, state.skipped + ~finite, in_a_row)
+        return after, terms | {"gradient_norm": norm}
+
+    return jax.pmap(step, DEVICES, in_axes=(None, 0), out_axes=None, donate_argnums=0, devices=devices)
