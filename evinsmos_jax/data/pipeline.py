@@ -21,6 +21,7 @@ from evinsmos_jax.models.config import ModelConfig
 if TYPE_CHECKING:
     import grain
 
+_MIN_WORKERS = 5  # Fewer processes, copying each batch to shared memory, lose to two threads.
 _MAX_WORKERS = 12  # Each holds about three batches in memory.
 
 
@@ -47,7 +48,9 @@ def train_batches(
     steps = grain.MapDataset.range(start_step, sys.maxsize // size).map(batch)
     workers = config.data.workers
     if workers < 0:  # On a CPU the model needs the cores, and two threads keep up with it.
-        workers = 0 if jax.default_backend() == "cpu" else min(CORES - 1, _MAX_WORKERS)
+        workers = (
+            0 if CORES <= _MIN_WORKERS or jax.default_backend() == "cpu" else min(CORES - 1, _MAX_WORKERS)
+        )
     if not workers:
         return iter(steps.to_iter_dataset(grain.ReadOptions(num_threads=2, prefetch_buffer_size=2)))
     serial = steps.to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
