@@ -40,7 +40,7 @@ def evaluate(
     detector = Detector(weights, jax.local_devices(), threshold, batch_size)
 
     scores = []
-    for batch in _batches(_apply_protocol(examples, **settings), detector.batch_size):
+    for batch in _batches(apply_protocol(examples, **settings), detector.batch_size):
         detections = detector(
             [example.image for example in batch],
             [example.motion for example in batch],
@@ -54,9 +54,10 @@ def evaluate(
     return make_report(scores) | {"settings": {"threshold": detector.threshold, **settings}}
 
 
-def _apply_protocol(
+def apply_protocol(
     examples: Iterable[Example], min_frame_pixels: int, min_object_pixels: int
 ) -> Iterator[Example]:
+    """The frames that the published protocol scores, with small objects turned to background."""
     for example in examples:
         areas = np.bincount(example.labels.ravel(), minlength=IGNORED + 1)[1:IGNORED]
         dropped = np.flatnonzero((areas > 0) & (areas < min_object_pixels))

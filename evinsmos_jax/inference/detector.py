@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -13,9 +14,11 @@ from jaxtyping import Bool, Float32, UInt8
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models import network
 from evinsmos_jax.models.config import ModelConfig
+from evinsmos_jax.models.outputs import Prediction, upsample, upsample_flow
 from evinsmos_jax.models.weights import Weights
 
 _FRAMES_PER_ACCELERATOR = 4  # A CPU gains nothing from a batch, so it takes one frame at a time.
+_FEW = 4  # Most frames hold no more objects, and upsampling every query costs a third of the fast network.
 
 
 class Detection(NamedTuple):
@@ -24,6 +27,7 @@ class Detection(NamedTuple):
     labels: UInt8[np.ndarray, "H W"]
     """One more than the query that holds each pixel, or 0 (Eq. 9)."""
     scores: Float32[np.ndarray, " Q"]
+    """Without `query_masks`, a query under the threshold may be given 0."""
     query_masks: Bool[np.ndarray, "Q H W"] | None = None
     """Every query's own mask, whatever the threshold. They may overlap."""
     flow: Float32[np.ndarray, "H W 2"] | None = None
@@ -61,8 +65,8 @@ class Detector:
         count += -count % self._by_frame.num_devices
         image, motion = jax.device_put([_stack(x, count) for x in (images, motions)], self._by_frame)
         fields = _detect(self.config, self._variables, image, motion, self.threshold, flow, query_masks)
-        fields = jax.device_get(fields)
-        return [Detection(*(None if x is None else x[i] for x in fields)) for i in range(len(images))]
+        arrays: Any = jax.device_get(fields)
+        return [Detection(*(x if x is None else x[i] for x in arrays)) for i in range(len(images))]
 
 
 def choose_threshold(config: ModelConfig, threshold: float | None) -> float:
@@ -88,5 +92,27 @@ def _detect(
     flow: bool,
     query_masks: bool,
 ) -> tuple[Array | None, ...]:
-    found = network.predict(config, variables, image, motion, flow=flow, dtype=network.compute_dtype())
-    return found.labels(threshold), found.scores, found.mask_logits > 0 if query_masks else None, found.flow
+    """The fields of `Detection`, for a batch."""
+    outputs = network.run(config, variables, image, motion, flow=flow, dtype=network.compute_dtype())
+    size, moving = image.shape[1:3], jax.nn.sigmoid(outputs.moving_logits[-1])
+
+    def likeliest(count: int) -> tuple[Array, Array, Array | None]:
+        """Labels, scores and masks, from the `count` likeliest queries alone."""
+        queries = jnp.sort(jax.lax.top_k(moving, count)[1], axis=1)
+        logits = jnp.take_along_axis(outputs.mask_logits[-1], queries[..., None, None], axis=1, mode="clip")
+        found = Prediction(
+            jnp.take_along_axis(moving, queries, axis=1), upsample(logits, outputs.stride, size)
+        )
+        own_labels = jnp.pad(queries + 1, ((0, 0), (1, 0))).astype(jnp.uint8)
+        labels = jax.vmap(lambda table, index: table.take(index, mode="clip"))(
+            own_labels, found.labels(threshold)
+        )
+        scores = jnp.put_along_axis(jnp.zeros_like(moving), queries, found.scores, axis=1, inplace=False)
+        return labels, scores, found.mask_logits > 0 if query_masks else None
+
+    if query_masks or config.queries <= _FEW:
+        fields = likeliest(config.queries)
+    else:
+        crowded = jnp.max(jnp.sum(moving > threshold, axis=1)) > _FEW
+        fields = jax.lax.cond(crowded, lambda: likeliest(config.queries), lambda: likeliest(_FEW))
+    return *fields, upsample_flow(outputs, -1, size) if flow else None

@@ -122,13 +122,11 @@ def _compare(found: dict[str, np.ndarray], expected: dict[str, np.ndarray], file
     largest = 0.0
     for name, value in expected.items():
         if not np.isfinite(value).all():
-            raise InputError(
-                f"the model's {name} are not finite, so nothing was kept; export an earlier model"
-            )
+            raise InputError(f"the model's {name} are not finite, so nothing was kept; use another model")
         if found[name].shape != value.shape:
             difference = math.inf
         elif name == "labels":
-            difference = float(np.mean(found[name] != value))  # Rounding may flip a pixel on a mask's edge.
+            difference = float(np.mean(found[name] != value))  # Rounding may flip an edge pixel.
         else:
             difference = float(np.abs(found[name] - value).max() / max(np.abs(value).max(), 1))
         if not difference <= _TOLERANCE:

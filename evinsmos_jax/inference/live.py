@@ -96,4 +96,6 @@ class LiveStream:
         start = self._answered_us
         if start is None:
             start = min(int(packet.t_us[0]) for packet in self._packets)
-        return start, start + self._window_us
+        return start, min(
+            start + self._window_us, int(self._latest_us) + 1
+        )  # Only a flush answers a cut one.

@@ -80,9 +80,8 @@ class Segmenter:
         flows: Sequence[ArrayLike | None] | None = None,
     ) -> list[Instances]:
         """What a call gives for each frame. Each list has an entry for every frame, and all have one size."""
-        columns = dict(
-            images=images, events=events, windows_us=windows_us, next_images=next_images, flows=flows
-        )
+        columns: dict[str, Any] = {"images": images, "events": events, "windows_us": windows_us}
+        columns |= {"next_images": next_images, "flows": flows}
         lengths = {name: len(column) for name, column in columns.items() if column is not None}
         if len(set(lengths.values())) != 1:
             raise InputError(f"the batch has lengths {lengths}; give one entry for each frame in every list")

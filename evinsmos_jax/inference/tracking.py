@@ -103,7 +103,7 @@ class Tracker:
             track.update(sightings[index])
             ids[index] = track.id
         self._tracks = [track for track in self._tracks if track.missed <= MAX_GAP]
-        for index in np.flatnonzero(ids == 0):
+        for index in np.flatnonzero(ids == 0).tolist():
             self._last_id += 1
             ids[index] = self._last_id
             self._tracks.append(_Track(self._last_id, sightings[index]))

@@ -1,0 +1,1 @@
+from tests.inference.stand_in import traces  # noqa: F401
