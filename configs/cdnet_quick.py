@@ -11,8 +11,8 @@ from evinsmos_jax import presets
 def get_config() -> ConfigDict:
     config = presets.small()
     config.data.update(dir="datasets/cdnet", prepare_command="python -m data_prep.cdnet --raw=CDNET2014")
-    config.data.update(crop=(128, 160), scale=(0.8, 1.25), frames=1)
+    config.data.update(crop=(192, 256), scale=(0.8, 1.25), frames=1)
     config.model.flow_head = False
-    config.train.update(steps=2_000, batch_size=4, learning_rate=5e-4)
+    config.train.update(steps=1_500, batch_size=2, learning_rate=5e-4)
     config.train.update(checkpoint_every=250, eval_every=500, eval_frames=64)
     return config

@@ -50,15 +50,19 @@ def crossings_to_grid(crossings: Crossings, bins: int) -> Float[Array, "H W C"]:
     No step then straddles a bin's centre, so its events weigh as if all fell at their mean time.
     """
     steps = len(crossings.count)
-    if steps % (bins - 1):
+    per_bin, rest = divmod(steps, bins - 1)
+    if rest:
         raise ValueError(f"{steps} steps are not a multiple of bins - 1 = {bins - 1}")
     mean = crossings.first + crossings.spacing * (jnp.abs(crossings.count) - 1) / 2
-    position = (jnp.arange(steps)[:, None, None] + mean) * ((bins - 1) / steps)
-    channels = [
-        jnp.sum(jnp.maximum(sign * crossings.count, 0) * jnp.maximum(1 - jnp.abs(position - b), 0), axis=0)
-        for sign in (1, -1)
-        for b in range(bins)
-    ]
+    position = (jnp.arange(steps)[:, None, None] + mean) / per_bin
+    channels = []
+    for sign in (1, -1):
+        for b in range(bins):
+            near = range(max(b - 1, 0) * per_bin, min(b + 1, bins - 1) * per_bin)
+            shares = [
+                jnp.maximum(sign * crossings.count[s], 0) * (1 - jnp.abs(position[s] - b)) for s in near
+            ]
+            channels.append(jnp.maximum(sum(shares[1:], shares[0]), 0))
     return jnp.stack(channels, axis=-1)
 
 

@@ -36,7 +36,9 @@ def _depthwise_backward(stride: int, saved: tuple[Array, Array], grad: Array) ->
     x, kernel = saved
     gaps = [(0, (side - 1) % stride, stride - 1) for side in x.shape[1:3]]
     spread = jax.lax.pad(grad, jnp.zeros((), grad.dtype), [(0, 0, 0), *gaps, (0, 0, 0)])
-    taps = [jnp.sum(shifted * grad, axis=(0, 1, 2), dtype=jnp.float32) for shifted in neighbours(x, stride)]
+    # One reduction of all nine products reads the maps once. Nine sums would each copy them first.
+    products = [shifted * grad.astype(jnp.float32) for shifted in neighbours(x, stride)]
+    taps = jax.lax.reduce(products, [0.0] * 9, lambda a, b: list(map(jnp.add, a, b)), (0, 1, 2))
     return depthwise(spread, kernel[::-1, ::-1], 1), jnp.stack(taps).reshape(kernel.shape).astype(
         kernel.dtype
     )

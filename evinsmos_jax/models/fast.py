@@ -11,7 +11,7 @@ from jaxtyping import Float, UInt8
 
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.flow_estimator import FlowEstimator
-from evinsmos_jax.models.layers import ConvNorm, dense, layer_norm
+from evinsmos_jax.models.layers import BatchNorm, ConvNorm, dense, layer_norm
 from evinsmos_jax.models.motion_evidence import Pair, event_pair, fit_camera, image_pair, length
 from evinsmos_jax.models.outputs import Outputs
 from evinsmos_jax.models.preprocessing import compress, compress_grid
@@ -119,11 +119,13 @@ class FastNetwork(nn.Module):
             pairs[stride] = [pair.halved() for pair in pairs[stride // 2]]
 
         colour = (image - image.mean(axis=(1, 2), keepdims=True)) * 4
-        raw = jnp.concatenate(
-            [colour, seen.before, 4 * (seen.after - seen.before), compress_grid(grid)], axis=-1
-        )
-        patches = space_to_depth(raw.astype(self.dtype), 4)
-        stem = ConvNorm(width // 2, 1, name="stem")(patches)
+        raw = {"colour": colour, "grey": seen.before, "change": 4 * (seen.after - seen.before)}
+        raw["events"] = compress_grid(grid)
+        # One product for each input, since joining them at full size would cost more than all four.
+        patches = [
+            dense(space_to_depth(x.astype(self.dtype), 4), width // 2, name) for name, x in raw.items()
+        ]
+        stem = nn.relu(BatchNorm(name="stem")(sum(patches[1:], patches[0])))
         features = {4: ConvNorm(width // 4, name="encode4")(ConvNorm(width // 4, 1, name="narrow")(stem))}
         for stride, channels in ((8, width // 2), (16, 3 * width // 4)):
             reduced = ConvNorm(channels, stride=2, name=f"reduce{stride}")(features[stride // 2])

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.flatten_util import ravel_pytree
 from ml_collections import ConfigDict
 
 from evinsmos_jax.data.batch import Batch
@@ -23,7 +24,7 @@ def make_step(config: ConfigDict, devices: list[jax.Device] | None = None) -> St
     """From a state, which it uses up, and a batch with a leading axis of devices, to the next state and losses."""
     model, settings = ModelConfig(**config.model), LossSettings(**config.loss)
     network, optimizer = build(model, compute_dtype(config.train.precision)), make_optimizer(config.train)
-    objects, parts = config.data.max_objects, config.train.accumulate
+    objects, parts, decay = config.data.max_objects, config.train.accumulate, config.train.weight_decay
     flow = model.predicts_flow and settings.flow != "none"
 
     def loss(params: dict, statistics: dict, batch: Batch) -> tuple[Array, tuple[dict, dict[str, Array]]]:
@@ -50,15 +51,18 @@ def make_step(config: ConfigDict, devices: list[jax.Device] | None = None) -> St
         return grads, statistics, jax.tree.map(jnp.mean, terms)
 
     def step(state: TrainState, batch: Batch) -> tuple[TrainState, dict[str, Array]]:
+        params = state.variables["params"]
         grads, statistics, terms = gradients(state.variables, batch)
-        grads, terms = jax.lax.pmean((grads, terms), DEVICES)
-        updates, moments = optimizer.update(grads, state.optimizer, state.variables["params"])
-        variables = {
-            "params": optax.apply_updates(state.variables["params"], updates),
-            "batch_stats": statistics,
-        }
-        norm = optax.tree.norm(grads)
-        finite = jnp.isfinite(terms["loss"] + norm + optax.tree.sum(statistics))
+        # Weight decay joins the gradient, as in PyTorch's Adam. Norms and biases have none.
+        grads = jax.tree.map(lambda g, p: g + decay * p if p.ndim > 1 else g, grads, params)
+        gradient, unravel = ravel_pytree(grads)
+        # This sum passes through the collective so that XLA cannot fuse it into every later kernel.
+        gradient, terms, checksum = jax.lax.pmean((gradient, terms, optax.tree.sum(statistics)), DEVICES)
+        update, moments = optimizer.update(gradient, state.optimizer)
+
+        norm = jnp.linalg.norm(gradient)
+        finite = jnp.isfinite(terms["loss"] + norm + checksum)
+        variables = {"params": optax.apply_updates(params, unravel(update)), "batch_stats": statistics}
         variables, moments = optax.tree.where(
             finite, (variables, moments), (state.variables, state.optimizer)
         )

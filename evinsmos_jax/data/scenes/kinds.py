@@ -43,10 +43,10 @@ KINDS = {
     "wide": SceneKind(
         objects=10,
         parts=7,
-        mover_odds=(0.12, 0.45, 0.18, 0.1, 0.06, 0.05, 0.04),
+        mover_odds=(0.1, 0.45, 0.19, 0.11, 0.06, 0.05, 0.04),
         radius=(0.03, 0.4),
-        speed=(0.3, 20.0),
-        margin=0.2,
+        speed=(0.6, 26.0),
+        margin=0.3,
         steps=12,
         textures=(192, 256),
         wild=True,

@@ -59,8 +59,8 @@ def _direction(dice: Dice, shape: tuple[int, ...] = ()) -> Array:
 
 def draw_camera(dice: Dice, kind: SceneKind, pace: Array, reach: float) -> Camera:
     """A camera that turns, travels, does both or, in wild scenes, stands still."""
-    mode = dice.uniform() if kind.wild else dice.uniform(0.3, 1.0)
-    turns, travels = ((mode > 0.18) & (mode < 0.45)) | (mode > 0.7), mode >= 0.45
+    mode = dice.uniform() if kind.wild else dice.uniform(0.35, 1.0)
+    turns, travels = ((mode > 0.18) & (mode < 0.52)) | (mode > 0.72), mode >= 0.52
     turn = pace * turns * jnp.where(travels, dice.uniform(0, 0.6), dice.uniform(0.2, 1.2))
     travel = pace * travels * dice.uniform(0.4, 1.2)
     twist = turn / reach * (dice.spread(0.4) + 1j * dice.spread(0.4)) * dice.uniform()

@@ -91,7 +91,7 @@ def draw_parts(dice: Dice, kind: SceneKind, camera: Camera, layers: Layers) -> P
     )
     relief = camera.parallax(pivot) * nearness * dice.uniform(0, 0.15, whole) * dice.uniform(shape=whole)
     flexing = lively * dice.uniform(0, 0.4, whole)
-    ripple = ground * dice.chance(0.15) * dice.uniform(0, 0.3 + 0.1 * jnp.abs(backdrop_velocity))
+    ripple = ground * dice.chance(0.2) * dice.uniform(0, 0.8 + 0.1 * jnp.abs(backdrop_velocity))
     bend = kind.wild * _limit(
         relief + (flexing + ripple) * jnp.exp(1j * dice.angle(whole)), 0.025 * wavelength
     )
@@ -120,7 +120,7 @@ def draw_parts(dice: Dice, kind: SceneKind, camera: Camera, layers: Layers) -> P
         wobble_frequency=1 / wobble_length,
         phase=dice.uniform(shape=each),
         texture=jnp.where(dice.chance(0.5, each), texture[:, :1], texture),
-        texture_scale=dice.log_uniform(0.3 if kind.wild else 0.5, 1.2, whole),
+        texture_scale=dice.log_uniform(*((0.4, 1.6) if kind.wild else (0.5, 1.2)), whole),
         colour=colour,
         tints=tints,
     )
@@ -137,12 +137,14 @@ def _draw_colours(
     """Colours before the renderer's sigmoid. About half the parts share their body's."""
     whole = (each[0], 1)
     own = dice.chance(0.55, each)
-    saturation = dice.uniform(0, 1.3) * dice.uniform(0.2, 1, whole)
+    saturation = dice.uniform(0.2, 1.3) * dice.uniform(0.2, 1, whole)
     lightness = dice.spread(2.0 if kind.wild else 1.5, whole) + own * dice.spread(2.0, each) - 0.3
     colour = tuple(
         lightness + saturation * (dice.spread(1.5, whole) + own * dice.spread(1.5, each)) for _ in "rgb"
     )
-    contrast = dice.uniform(0.1 if kind.wild else 0.45, 1.0, whole) * dice.log_uniform(0.6, 1.3, each)
+    contrast = dice.uniform(*((0.2, 1.3) if kind.wild else (0.45, 1.0)), whole) * dice.log_uniform(
+        0.6, 1.3, each
+    )
     if kind.wild:  # Skies, walls and car doors are nearly blank.
         contrast *= jnp.where(dice.chance(0.15, each), dice.uniform(0, 0.3, each), 1)
     tints = tuple(

@@ -29,7 +29,9 @@ def _wave(turns: Array) -> Array:
 
 
 def _rows(parts: Parts, index: Array) -> Parts:
-    return jax.tree.map(lambda column: jnp.take(column, index, mode="clip"), parts)
+    columns, structure = jax.tree.flatten(parts)
+    rows = jnp.take(jnp.stack(columns, axis=-1), index, axis=0, mode="clip")
+    return jax.tree.unflatten(structure, [rows[..., i] for i in range(len(columns))])
 
 
 def _pixels(size: tuple[int, int]) -> Vector:

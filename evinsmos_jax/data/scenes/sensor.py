@@ -41,9 +41,9 @@ def imperfect_capture(
     size, time = rgb[0].shape[1:], times[:, None, None]
     noise = jax.random.uniform(key, (9, *size))
     signed = 2 * noise - 1
-    real = dice.chance(0.4)
+    real = dice.chance(0.35)
     exposure = jnp.where(dice.chance(0.3), dice.log_uniform(0.25, 1.3), 1)
-    defocus = jnp.clip(dice.uniform(-0.3, 1.3), 0, 1)
+    defocus = jnp.clip(dice.uniform(-0.8, 1.1), 0, 1)
 
     grey = _soften(to_grey(rgb), defocus) * exposure * (1 + dice.chance(0.2) * dice.spread(0.04) * time)
     # Video has noise in each frame, and interpolation fades from frame to frame where flow fails.
@@ -54,7 +54,7 @@ def imperfect_capture(
     # A real pixel's response flattens in the dark, and has a threshold of its own.
     sensed = (grey + dice.log_uniform(0.002, 0.1)) / 1.1
     contrast = jnp.where(
-        real, dice.log_uniform(0.12, 0.6), jnp.where(dice.chance(0.7), CONTRAST, dice.uniform(0.1, 0.3))
+        real, dice.log_uniform(0.12, 0.5), jnp.where(dice.chance(0.7), CONTRAST, dice.uniform(0.1, 0.3))
     )
     imbalance, spread = jnp.exp(real * dice.spread(0.35)), real * dice.uniform(0, 0.3)
     on, off = contrast * imbalance * (1 + spread * signed[6]), contrast / imbalance * (1 + spread * signed[7])
@@ -71,7 +71,7 @@ def imperfect_capture(
     first = _soften(first, defocus) * exposure + speckle[0] * (1 + real)
     first = jnp.where(dice.chance(jnp.where(real, 0.7, 0.15)), to_grey(list(first)), first)
     first = jnp.clip(first, 1e-4, 1) ** jnp.where(real, dice.log_uniform(0.6, 1.5), 1)
-    return jnp.moveaxis(first, 0, -1) * ~dice.chance(jnp.where(real, 0.35, 0.05)), grid
+    return jnp.moveaxis(first, 0, -1) * ~dice.chance(jnp.where(real, 0.35, 0.04)), grid
 
 
 def _stray_events(dice: Dice, luck: Array, when: Array, sign: Array, bins: int) -> Float[Array, "H W C"]:

@@ -17,10 +17,10 @@ def texture_atlas(count: int, side: int, seed: int) -> Float[np.ndarray, "M S S 
 
 def _pattern(random: np.random.Generator, side: int) -> Float[np.ndarray, "S S"]:
     make = (_cloud, _cloud, _blotches, _leaves, _leaves, _leaves, _stripes, _specks)[random.integers(8)]
-    grain = _noise(random, side, random.uniform(0.3, 1.3))
+    grain = _noise(random, side, random.uniform(0.2, 1.1))
     patchiness = np.clip(1 + random.uniform(0, 1) * _noise(random, side, 2.5), 0, 2)
     return np.clip(
-        _standard(_standard(make(random, side)) + random.uniform(0, 0.6) * grain * patchiness), -3, 3
+        _standard(_standard(make(random, side)) + random.uniform(0, 0.9) * grain * patchiness), -3, 3
     )
 
 
@@ -38,7 +38,7 @@ def _noise(random: np.random.Generator, side: int, slope: float, lowest: float =
 
 
 def _cloud(random: np.random.Generator, side: int) -> np.ndarray:
-    return _noise(random, side, random.uniform(0.8, 1.8), random.uniform(1, 5))
+    return _noise(random, side, random.uniform(0.5, 1.6), random.uniform(1, 5))
 
 
 def _blotches(random: np.random.Generator, side: int) -> np.ndarray:
