@@ -65,8 +65,8 @@ class Detector:
         count += -count % self._by_frame.num_devices
         image, motion = jax.device_put([_stack(x, count) for x in (images, motions)], self._by_frame)
         fields = _detect(self.config, self._variables, image, motion, self.threshold, flow, query_masks)
-        arrays: Any = jax.device_get(fields)
-        return [Detection(*(x if x is None else x[i] for x in arrays)) for i in range(len(images))]
+        arrays = jax.device_get(fields)
+        return [Detection._make(x if x is None else x[i] for x in arrays) for i in range(len(images))]
 
 
 def choose_threshold(config: ModelConfig, threshold: float | None) -> float:

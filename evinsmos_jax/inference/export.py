@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
@@ -23,6 +24,9 @@ from evinsmos_jax.recordings.images import check_size
 
 FORMAT_VERSION = 1
 _TOLERANCE = 2e-3  # Of each output's largest value. Rounding alone stays well below it.
+_TRIALS = 3  # Rounding can swap two nearly tied queries on one frame, but a faulty export fails on all.
+
+Arrays = dict[str, np.ndarray]
 
 
 def export(
@@ -42,15 +46,23 @@ def export(
     weights = dataclasses.replace(weights, config=config)
     if flow and not config.predicts_flow:
         raise InputError("this model has model.flow_head=False, so it gives no flow; leave out --flow")
-    inputs = trial_inputs(config, check_size("--size", size))
+    check_size("--size", size)
     with new_path(path) as draft:
-        found = _WRITERS[file_format](draft, weights, inputs, flow)
-        return _compare(found, _run(weights, inputs, flow), file_format)
+        run_export = _WRITERS[file_format](draft, weights, _trial_inputs(config, size, 0), flow)
+        for seed in range(_TRIALS):
+            inputs = _trial_inputs(config, size, seed)
+            difference, name = _largest_difference(run_export(inputs), _run(weights, flow, inputs))
+            if difference <= _TOLERANCE:
+                return difference
+        raise InputError(
+            f"the {file_format} export's {name} differ from the model's by {difference:.2g} (the limit is "
+            f"{_TOLERANCE}), so nothing was kept; use another --format"
+        )
 
 
-def trial_inputs(config: ModelConfig, size: tuple[int, int]) -> dict[str, np.ndarray]:
+def _trial_inputs(config: ModelConfig, size: tuple[int, int], seed: int) -> Arrays:
     """A textured scene that drifts one way while its middle moves another, as the model's two inputs."""
-    random, (height, width) = np.random.default_rng(0), size
+    random, (height, width) = np.random.default_rng(seed), size
     coarse = random.random((height // 4 + 2, width // 4 + 2, 3), np.float32)
     image = 20 + 215 * cv2.resize(coarse, (width, height))
     middle = np.zeros((height, width, 1), bool)
@@ -90,49 +102,46 @@ def _outputs(
 _compiled_outputs = jax.jit(_outputs, static_argnums=(0, 1))
 
 
-def _run(weights: Weights, inputs: dict[str, np.ndarray], flow: bool) -> dict[str, np.ndarray]:
+def _run(weights: Weights, flow: bool, inputs: Arrays) -> Arrays:
     return jax.device_get(_compiled_outputs(weights.config, flow, weights.variables, **inputs))
 
 
-def _safetensors(path: Path, weights: Weights, inputs: dict[str, np.ndarray], flow: bool) -> dict:
+def _safetensors(path: Path, weights: Weights, like: Arrays, flow: bool) -> Callable[[Arrays], Arrays]:
     save_weights(path, weights)
-    return _run(load_weights(path), inputs, flow)
+    return functools.partial(_run, load_weights(path), flow)
 
 
-def _stablehlo(path: Path, weights: Weights, inputs: dict[str, np.ndarray], flow: bool) -> dict:
+def _stablehlo(path: Path, weights: Weights, like: Arrays, flow: bool) -> Callable[[Arrays], Arrays]:
     def function(image: Array, motion: Array) -> dict[str, Array]:
         return _outputs(weights.config, flow, weights.variables, image, motion)
 
     function.__name__ = f"evinsmos_v{FORMAT_VERSION}"  # The one place where this format keeps text of ours.
-    exported = jax.export.export(jax.jit(function), platforms=("cpu", "cuda", "tpu"))(*inputs.values())
+    exported = jax.export.export(jax.jit(function), platforms=("cpu", "cuda", "tpu"))(*like.values())
     path.write_bytes(exported.serialize())
-    return jax.device_get(jax.export.deserialize(bytearray(path.read_bytes())).call(*inputs.values()))
+    stored = jax.export.deserialize(bytearray(path.read_bytes()))
+    return lambda inputs: jax.device_get(stored.call(*inputs.values()))
 
 
-def _onnx(path: Path, weights: Weights, inputs: dict[str, np.ndarray], flow: bool) -> dict:
+def _onnx(path: Path, weights: Weights, like: Arrays, flow: bool) -> Callable[[Arrays], Arrays]:
     about = {"format_version": str(FORMAT_VERSION), "model": json.dumps(dataclasses.asdict(weights.config))}
-    write_onnx(path, functools.partial(_outputs, weights.config, flow, weights.variables), inputs, about)
-    return run_onnx(path, inputs)
+    write_onnx(path, functools.partial(_outputs, weights.config, flow, weights.variables), like, about)
+    return functools.partial(run_onnx, path)
 
 
 _WRITERS = {"safetensors": _safetensors, "stablehlo": _stablehlo, "onnx": _onnx}
+"""Each writes a file for inputs like the given ones, and returns a function that runs what it wrote."""
 
 
-def _compare(found: dict[str, np.ndarray], expected: dict[str, np.ndarray], file_format: str) -> float:
-    largest = 0.0
+def _largest_difference(found: Arrays, expected: Arrays) -> tuple[float, str]:
+    differences = []
     for name, value in expected.items():
         if not np.isfinite(value).all():
             raise InputError(f"the model's {name} are not finite, so nothing was kept; use another model")
-        if found[name].shape != value.shape:
+        if found[name].shape != value.shape or not np.isfinite(found[name]).all():
             difference = math.inf
         elif name == "labels":
-            difference = float(np.mean(found[name] != value))  # Rounding may flip an edge pixel.
+            difference = np.mean(found[name] != value)  # Rounding may flip a pixel on a mask's edge.
         else:
-            difference = float(np.abs(found[name] - value).max() / max(np.abs(value).max(), 1))
-        if not difference <= _TOLERANCE:
-            raise InputError(
-                f"the {file_format} export's {name} differ from the model's by {difference:.2g} (the limit is "
-                f"{_TOLERANCE}), so nothing was kept; use another --format"
-            )
-        largest = max(largest, difference)
-    return largest
+            difference = np.abs(found[name] - value).max() / max(np.abs(value).max(), 1)
+        differences.append((float(difference), name))
+    return max(differences)

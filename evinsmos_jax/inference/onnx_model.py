@@ -18,6 +18,7 @@ _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "c
 def write_onnx(path: Path, function: Callable, inputs: dict[str, np.ndarray], about: dict[str, str]) -> None:
     """`function` takes arrays like `inputs`, in their order, and returns a dictionary of arrays."""
     try:
+        import flax.nnx  # noqa: F401  # jax2onnx needs it, and it fails on a JAX newer than the extra's.
         import jax2onnx
         import onnx
     except ImportError as error:

@@ -19,9 +19,8 @@ def video_writer(
     # Absolute, or FFmpeg would read a folder such as `10:30` as the name of a protocol.
     with av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "faststart"}) as container:
         rate = Fraction(round(100 * fps), 100)
-        stream = container.add_stream("libx264", rate, {"preset": "veryfast", "crf": "20"})
-        stream.height, stream.width = size[0] + size[0] % 2, size[1] + size[1] % 2
-        stream.pix_fmt = "yuv420p"
+        coding: dict = {"height": size[0] + size[0] % 2, "width": size[1] + size[1] % 2, "pix_fmt": "yuv420p"}
+        stream = container.add_stream("libx264", rate, {"preset": "veryfast", "crf": "20"}, **coding)
 
         def add(picture: np.ndarray) -> None:
             container.mux(

@@ -52,11 +52,11 @@ def box_events(boxes, t_us=0):
     return Events(x=x, y=y, t_us=np.full(len(x), t_us), p=np.ones(len(x), bool))
 
 
-def lively_weights(**overrides):
+def lively_weights(noise=0.02, seed=0, **overrides):
     """A real tiny network with noise on every parameter, so that no head is left at its initial zero."""
-    start, random = tiny_weights(**overrides), np.random.default_rng(0)
+    start, random = tiny_weights(**overrides), np.random.default_rng(seed)
     params = jax.tree.map(
-        lambda x: np.asarray(x) + 0.02 * random.standard_normal(x.shape, np.float32),
+        lambda x: np.asarray(x) + noise * random.standard_normal(x.shape, np.float32),
         start.variables["params"],
     )
     return dataclasses.replace(start, variables={**start.variables, "params": params})

@@ -188,7 +188,11 @@ def test_predict_and_evaluate_feed_the_network_alike(traces, walk, prepared, run
 @pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["paper", "fast"])
 def test_predict_gives_the_masks_that_evaluate_scores(walk, prepared, run, architecture):
-    weights = stand_in.lively_weights(architecture=architecture, threshold=0.01)
+    def finds_objects(weights):
+        return all(len(found) for _, found, _ in Segmenter(weights).track(open_recording(walk)))
+
+    draws = (stand_in.lively_weights(0.1, seed, architecture=architecture) for seed in range(30))
+    weights = next(filter(finds_objects, draws))
     assert_predict_gives_the_scored_masks(weights, walk, prepared, run)
 
 
