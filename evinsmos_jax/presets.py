@@ -4,6 +4,7 @@ import dataclasses
 
 from ml_collections import ConfigDict
 
+from evinsmos_jax.errors import check_choice
 from evinsmos_jax.losses.settings import LossSettings
 from evinsmos_jax.models.config import ModelConfig
 
@@ -17,6 +18,8 @@ def paper() -> ConfigDict:
             "data": {
                 "dir": "",  # A prepared dataset. Empty for the built-in scenes.
                 "prepare_command": "",  # Shown when `dir` is missing.
+                "eval_dir": "",  # Another dataset for the periodic evaluation.
+                "eval_window_fraction": 1.0,  # The `--window-fraction` that it must have been prepared with.
                 "crop": (256, 320),
                 "frames": 2,  # The paper's K.
                 "max_objects": 10,
@@ -76,3 +79,8 @@ def fast() -> ConfigDict:
 
 
 PRESETS = {"fast": fast, "paper": paper, "small": small, "dcn": dcn}
+
+
+def named(name: str) -> ConfigDict:
+    check_choice("the preset", name, PRESETS)
+    return PRESETS[name]()

@@ -1,6 +1,8 @@
 """Chooses where a training run's data comes from: a prepared dataset or the built-in scenes."""
 
 import contextlib
+import logging
+import shlex
 from collections.abc import Generator, Sequence
 from typing import Any
 
@@ -13,12 +15,15 @@ from evinsmos_jax.data.scenes.batches import scene_batches
 from evinsmos_jax.data.scenes.examples import scene_examples
 from evinsmos_jax.data.scenes.kinds import scene_kind
 from evinsmos_jax.errors import InputError
+from evinsmos_jax.events.voxel import BINS
 from evinsmos_jax.models.config import ModelConfig
+
+log = logging.getLogger(__name__)
 
 
 def check_data(config: ConfigDict) -> None:
     """Refuses data that is missing or does not fit the model, before any work starts."""
-    data = config.data
+    data, model = config.data, config.model
     if not data.dir:
         movers = len(scene_kind(data.scenes).mover_odds) - 1
         if movers > data.max_objects:
@@ -27,9 +32,7 @@ def check_data(config: ConfigDict) -> None:
                 "movers; raise it, and model.queries with it"
             )
         return
-    if not epath.Path(data.dir).exists():
-        command = data.prepare_command or "evinsmos prepare SOURCE"
-        raise InputError(f"there is no dataset at {data.dir}; prepare it with: {command} --out={data.dir}")
+    _require(data.dir, data.prepare_command, model.bins)
     from evinsmos_jax.data.clips import Clips  # Records are imported only when used: TFDS takes seconds.
 
     Clips(config)
@@ -57,8 +60,29 @@ def evaluation_examples(config: ConfigDict) -> Sequence[Example]:
     data, model, count = config.data, ModelConfig(**config.model), config.train.eval_frames
     if not count:
         return []
-    if not data.dir:
+    if not (path := data.eval_dir or data.dir):
         return scene_examples(data.scenes, data.crop, model, count)
+    _require(path, data.prepare_command, model.bins, data.eval_window_fraction)
+    from evinsmos_jax.data.layout import Index
     from evinsmos_jax.data.pipeline import examples
 
-    return examples(data.dir, "eval", model, input_flow_dir=data.input_flow_dir, limit=count)
+    index = Index.read(epath.Path(path))
+    if data.eval_dir and index.window_fraction != data.eval_window_fraction:
+        raise InputError(
+            f"{path} was prepared with --window-fraction={index.window_fraction}, but "
+            f"data.eval_window_fraction is {data.eval_window_fraction}; make them agree"
+        )
+    if not data.eval_dir and "eval" not in index.labelled_splits():
+        log.warning("%s has no eval split, so training will report no scores", path)
+        return []
+    return examples(path, "eval", model, input_flow_dir=data.input_flow_dir, limit=count)
+
+
+def _require(path: str, command: str, bins: int, window_fraction: float = 1.0) -> None:
+    if not epath.Path(path).exists():
+        options = [f"--out={shlex.quote(path)}"]
+        options += [f"--bins={bins}"] * (bins != BINS) + [f"--window-fraction={window_fraction}"] * (
+            window_fraction != 1
+        )
+        command = command or "evinsmos prepare SOURCE"
+        raise InputError(f"there is no dataset at {path}; prepare it with: {command} {' '.join(options)}")

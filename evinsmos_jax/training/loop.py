@@ -22,7 +22,7 @@ from evinsmos_jax.training.checkpoints import Checkpoints
 from evinsmos_jax.training.configuration import check_config
 from evinsmos_jax.training.monitor import Monitor
 from evinsmos_jax.training.state import TrainState, first_variables, learning_rate, new_state
-from evinsmos_jax.training.step import make_step
+from evinsmos_jax.training.step import make_step, replicate
 from evinsmos_jax.training.workdir import CHECKPOINTS, check_workdir, claim
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ def train_and_evaluate(config: ConfigDict, workdir: str | os.PathLike) -> Weight
         if jax.process_index() == 0:
             stack.enter_context(claim(folder, config))
         checkpoints = stack.enter_context(contextlib.closing(Checkpoints(folder / CHECKPOINTS)))
-        state = _first_state(config, folder, checkpoints)
+        state = replicate(_first_state(config, folder, checkpoints))
         start = int(state.step)
         log.info(
             "Training in %s from step %d, on %d %s", folder, start, jax.device_count(), jax.default_backend()
@@ -78,6 +78,8 @@ def train_and_evaluate(config: ConfigDict, workdir: str | os.PathLike) -> Weight
                 raise KeyboardInterrupt
             if score:
                 monitor.evaluate(step, _weights(config, state), examples)
+        if start >= train.steps:
+            monitor.evaluate(start, _weights(config, state), examples)
         return _weights(config, state)
 
 

@@ -71,3 +71,9 @@ def make_step(config: ConfigDict, devices: list[jax.Device] | None = None) -> St
         return after, terms | {"gradient_norm": norm}
 
     return jax.pmap(step, DEVICES, in_axes=(None, 0), out_axes=None, donate_argnums=0, devices=devices)
+
+
+def replicate(state: TrainState) -> TrainState:
+    """The state placed as a step leaves it. From host arrays, the step would compile a second time."""
+    place = jax.pmap(lambda state, _: state, DEVICES, in_axes=(None, 0), out_axes=None)
+    return place(state, jnp.zeros(jax.local_device_count()))

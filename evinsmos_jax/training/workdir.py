@@ -16,7 +16,13 @@ FORMAT_VERSION = 1
 CHECKPOINTS = "checkpoints"
 _RECORD, _LOCK = "run.json", "run.lock"
 _FIXED = ("seed", "model.", "data.", "train.batch_size")
-_FREE = ("model.threshold", "data.workers", "data.prepare_command")
+_FREE = (
+    "model.threshold",
+    "data.workers",
+    "data.prepare_command",
+    "data.eval_dir",
+    "data.eval_window_fraction",
+)
 
 
 def check_workdir(workdir: epath.Path, config: ConfigDict) -> None:

@@ -1,0 +1,18 @@
+"""The recipe of the shipped weights: the fast model on the wide built-in scenes, for one large GPU.
+
+python train.py --config=configs/shipped.py                                      # from scratch
+python train.py --config=configs/shipped.py --config.train.init_from=shipped     # onwards
+"""
+
+from ml_collections import ConfigDict
+
+from evinsmos_jax import presets
+
+
+def get_config() -> ConfigDict:
+    config = presets.fast()
+    config.data.update(scenes="wide", crop=(224, 320), max_objects=6)
+    config.loss.flow_weight = 1.0
+    config.train.update(steps=30_000, batch_size=32, learning_rate=1.5e-3, warmup_fraction=0.02)
+    config.train.update(log_every=200, checkpoint_every=5_000, eval_every=10_000)
+    return config
