@@ -13,12 +13,12 @@ from evinsmos_jax.sampling import enlarge
 class FeaturePyramid(nn.Module):
     """An FPN from the coarsest of three levels to the finest, with these widths on the way."""
 
-    widths: tuple[int, int, int]
+    widths: tuple[int, int, int, int]
 
     @nn.compact
     def __call__(self, levels: list[Array]) -> Float[Array, "B h w C"]:
-        x = ConvGroupNorm(self.widths[0], name="level2")(levels[2])
-        for level, width in zip((1, 0), self.widths[1:], strict=True):
+        x = ConvGroupNorm(self.widths[1], name="level2")(dense(levels[2], self.widths[0], "lateral2"))
+        for level, width in zip((1, 0), self.widths[2:], strict=True):
             x = enlarge(x, 2) + dense(levels[level], x.shape[-1], f"lateral{level}")
             x = ConvGroupNorm(width, name=f"level{level}")(x)
         return x
@@ -30,7 +30,7 @@ class MaskDecoder(nn.Module):
     @nn.compact
     def __call__(self, texture: list[Array], embeddings: Float[Array, "B Q C"]) -> Float[Array, "B Q h w"]:
         width = embeddings.shape[-1]
-        x = Conv(width, name="embedding")(FeaturePyramid((width,) * 3, name="pyramid")(texture))
+        x = Conv(width, name="embedding")(FeaturePyramid((width,) * 4, name="pyramid")(texture))
         x += self.param("bias", nn.initializers.zeros, (width,)).astype(x.dtype)
         return jnp.einsum("bqc,bhwc->bqhw", embeddings, x, preferred_element_type=jnp.float32)
 
@@ -66,5 +66,5 @@ class FlowHead(nn.Module):
 
     @nn.compact
     def __call__(self, motion: list[Array]) -> Float[Array, "B h w 2"]:
-        x = FeaturePyramid((256, 192, 96), name="pyramid")([*motion[:2], dense(motion[2], 224, "lateral2")])
+        x = FeaturePyramid((224, 256, 192, 96), name="pyramid")(motion)
         return 4 * dense(x.astype(jnp.float32), 2, "flow_delta")

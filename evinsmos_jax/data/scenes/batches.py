@@ -1,5 +1,6 @@
 """Training batches of built-in scenes, made on the devices that train on them."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 
@@ -14,6 +15,8 @@ from evinsmos_jax.data.scenes.examples import TRAINING
 from evinsmos_jax.data.scenes.kinds import SceneKind
 from evinsmos_jax.data.scenes.textures import texture_atlas
 from evinsmos_jax.models.config import ModelConfig
+
+_PAUSE = 2  # Renderings between two uses of one batch.
 
 
 def scene_batches(
@@ -30,8 +33,8 @@ def scene_batches(
     A scene depends on the seed, the step and its row alone, so never on the number of devices.
     """
 
-    def make(rows: Array, step: Array, atlas: Array) -> Batch:
-        key = jax.random.fold_in(jax.random.fold_in(jax.random.key(TRAINING), seed), step)
+    def make(rows: Array, number: Array, atlas: Array) -> Batch:
+        key = jax.random.fold_in(jax.random.fold_in(jax.random.key(TRAINING), seed), number)
 
         def clip(row: Array) -> Batch:
             return make_clip(jax.random.fold_in(key, row), atlas, kind, size, frames, model)
@@ -44,5 +47,22 @@ def scene_batches(
     rows = np.arange(batch_size).reshape(jax.process_count(), jax.local_device_count(), -1)[
         jax.process_index()
     ]
+    flip = jax.pmap(functools.partial(mirror, motion_is_flow=model.motion_input == "flow"))
+
+    @functools.lru_cache(maxsize=2 * _PAUSE * kind.uses)
+    def rendered(number: int) -> Batch:
+        return generate(rows, np.int32(number), atlas)
+
     for step in itertools.count(start_step):
-        yield generate(rows, np.int32(step), atlas)
+        newest, use = divmod(step, kind.uses)
+        batch = rendered(newest + _PAUSE * (kind.uses - 1 - use))
+        yield flip(batch) if use % 2 else batch
+
+
+def mirror(batch: Batch, motion_is_flow: bool) -> Batch:
+    """The same clips, left for right."""
+    assert batch.flow is not None and batch.grey_pair is not None
+    sign = np.array([-1, 1], np.float32)
+    motion = batch.motion[..., ::-1, :] * (sign if motion_is_flow else 1)
+    flow = batch.flow[..., ::-1, :] * sign
+    return Batch(batch.image[..., ::-1, :], motion, batch.labels[..., ::-1], flow, batch.grey_pair[..., ::-1])

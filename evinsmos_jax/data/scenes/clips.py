@@ -17,10 +17,16 @@ from evinsmos_jax.models.config import ModelConfig
 
 
 def draw_view(dice: Dice, kind: SceneKind, size: tuple[int, int]) -> render.View:
-    parts = draw_parts(dice, kind, *draw_layers(dice, kind, size))
+    parts, bodies = draw_parts(dice, kind, *draw_layers(dice, kind, size))
     lens = kind.wild * dice.chance(0.4) * dice.uniform(-0.02, 0.1) * 4 / (size[0] ** 2 + size[1] ** 2)
-    shadow = dice.spread(0.15) * size[0], dice.uniform(0, 0.1) * size[0]
-    return render.View(parts, lens, shadow, dice.chance(0.3) * dice.uniform(0.2, 0.7))
+    shadow = dice.spread(0.15) * size[0], dice.uniform(-0.02, 0.08) * size[0]
+    return render.View(
+        parts,
+        bodies if kind.wild else None,
+        lens,
+        shadow,
+        dice.chance(0.45) * dice.uniform(0.2, 0.8) * jnp.where(dice.chance(0.2), -1, 1),
+    )
 
 
 def window_times(kind: SceneKind, bins: int) -> Float[np.ndarray, " T"]:
@@ -48,7 +54,7 @@ def make_clip(
     times, first = jnp.asarray(window_times(kind, model.bins)), len(sensor.LEAD_TIMES)
 
     def capture(start: Array) -> tuple[Array, Array, Array, Array, Array]:
-        rgb = render.images(view, atlas, size, start + times, kind.parts * kind.wild)
+        rgb = render.images(view, atlas, size, start + times)
         grey = sensor.to_grey(rgb)
         image, last = (jnp.stack([channel[i] for channel in rgb], axis=-1) for i in (first, -1))
         if kind.wild:

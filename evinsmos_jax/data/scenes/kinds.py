@@ -11,6 +11,10 @@ class SceneKind:
     """The most objects in view, still ones included."""
     parts: int
     """The most parts of one object: a body, then patches and limbs."""
+    drawn_parts: int
+    """The most parts in a scene. A crowded one loses its objects' last parts."""
+    uses: int
+    """How often training sees each rendered scene, mirrored every other time. Rendering costs more than a step."""
     mover_odds: tuple[float, ...]
     """The chances of 0, 1, 2, ... movers."""
     radius: tuple[float, float]
@@ -32,6 +36,8 @@ KINDS = {
     "simple": SceneKind(
         objects=5,
         parts=2,
+        drawn_parts=12,
+        uses=2,
         mover_odds=(0.05, 0.4, 0.35, 0.2),
         radius=(0.12, 0.25),
         speed=(1.5, 4.0),
@@ -43,10 +49,12 @@ KINDS = {
     "wide": SceneKind(
         objects=10,
         parts=7,
-        mover_odds=(0.1, 0.45, 0.19, 0.11, 0.06, 0.05, 0.04),
+        drawn_parts=42,
+        uses=4,
+        mover_odds=(0.1, 0.42, 0.16, 0.1, 0.07, 0.05, 0.04, 0.03, 0.03),
         radius=(0.03, 0.4),
         speed=(0.6, 26.0),
-        margin=0.3,
+        margin=0.2,
         steps=12,
         textures=(192, 256),
         wild=True,

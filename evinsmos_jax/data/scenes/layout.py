@@ -59,8 +59,8 @@ def _direction(dice: Dice, shape: tuple[int, ...] = ()) -> Array:
 
 def draw_camera(dice: Dice, kind: SceneKind, pace: Array, reach: float) -> Camera:
     """A camera that turns, travels, does both or, in wild scenes, stands still."""
-    mode = dice.uniform() if kind.wild else dice.uniform(0.35, 1.0)
-    turns, travels = ((mode > 0.18) & (mode < 0.52)) | (mode > 0.72), mode >= 0.52
+    mode = dice.uniform() if kind.wild else dice.uniform(0.37, 1.0)
+    turns, travels = ((mode > 0.23) & (mode < 0.54)) | (mode > 0.74), mode >= 0.54
     turn = pace * turns * jnp.where(travels, dice.uniform(0, 0.6), dice.uniform(0.2, 1.2))
     travel = pace * travels * dice.uniform(0.4, 1.2)
     twist = turn / reach * (dice.spread(0.4) + 1j * dice.spread(0.4)) * dice.uniform()
@@ -100,7 +100,7 @@ def draw_layers(dice: Dice, kind: SceneKind, size: tuple[int, int]) -> tuple[Cam
 
     present = jnp.arange(kind.objects) < dice.uniform(0 if kind.wild else 2, kind.objects)
     usual = dice.log_uniform(*kind.radius)
-    radius = jnp.where(dice.chance(0.4, each), usual, dice.log_uniform(*kind.radius, each))
+    radius = jnp.where(dice.uniform(shape=each) < dice.uniform(), usual, dice.log_uniform(*kind.radius, each))
     radius = radius.at[0].set(
         dice.uniform(2 * kind.radius[0] if kind.wild else kind.radius[0], kind.radius[1])
     )
@@ -117,6 +117,8 @@ def draw_layers(dice: Dice, kind: SceneKind, size: tuple[int, int]) -> tuple[Cam
     moves = present & (rank < jnp.sum(dice.uniform() > odds))
     heading = jnp.where(dice.chance(0.3), _direction(dice), _direction(dice, each))
     own = heading * pace * dice.log_uniform(*((0.3, 1.5) if kind.wild else (0.7, 1.3)), each)
+    if kind.wild:  # In a street, what is far away is both small and slow.
+        own *= jnp.where(dice.chance(0.4), jnp.sqrt(radius / radius.max()), 1)
     velocity = camera.turning(pivot) + nearness * camera.parallax(pivot)
     if kind.wild:  # A mover may keep up with a travelling camera, as a rider beside a car does.
         own -= dice.chance(0.25, each) * dice.uniform(0.7, 1.1, each) * nearness * camera.parallax(pivot)

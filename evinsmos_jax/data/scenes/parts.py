@@ -18,6 +18,7 @@ class Parts(NamedTuple):
 
     label: Array
     """The mover that the part belongs to, or 0."""
+    backdrop: Array
     pivot: Vector
     velocity: Vector
     per_x: Vector
@@ -25,12 +26,14 @@ class Parts(NamedTuple):
     per_y: Vector
     perspective: Vector
     bend: Vector
-    """The amplitude of a wave in the velocity: relief, ripples or flexing."""
+    """The amplitude of a wave in the velocity: relief or flexing."""
     bend_frequency: Vector
     heading: Vector
     offset: Array
     """From the pivot to the centre, along the heading."""
     half_size: Vector
+    per_length: Array
+    """One over the first of those, since division is the renderer's dearest operation."""
     boxiness: Array
     taper: Array
     wobble: Array
@@ -38,6 +41,9 @@ class Parts(NamedTuple):
     phase: Array
     texture: Array
     texture_scale: Array
+    ripple: Array
+    """The speed at which the texture swirls on a part that stays put, as water and leaves do."""
+    ripple_frequency: Array
     colour: tuple[Array, ...]
     tints: tuple[tuple[Array, ...], ...]
     """What each of the texture's two patterns adds to the colour."""
@@ -47,20 +53,23 @@ def _vector(z: Array) -> Vector:
     return z.real, z.imag
 
 
-def draw_parts(dice: Dice, kind: SceneKind, camera: Camera, layers: Layers) -> Parts:
-    """Each layer's first part is its body. The wall's other parts are patches, and the ground has none."""
+def draw_parts(dice: Dice, kind: SceneKind, camera: Camera, layers: Layers) -> tuple[Parts, Parts]:
+    """The parts to draw, and the objects' bodies alone.
+
+    Each layer's first part is its body. The wall's other parts are patches, and the ground has none.
+    """
     each, whole = (len(layers.pivot), kind.parts), (len(layers.pivot), 1)
     pivot, radius, heading, nearness, slope, velocity, moves = (field[:, None] for field in layers)
     layer, body = jnp.arange(each[0])[:, None], jnp.arange(kind.parts) == 0
     scenery, ground = layer < BACKDROP_LAYERS, layer == 1
 
-    slim = dice.log_uniform(0.3 if kind.wild else 0.55, 1.0, whole)
+    slim = dice.log_uniform(0.25 if kind.wild else 0.55, 1.0, whole)
     pole = kind.wild & dice.chance(0.08, whole)
     length, girth = radius * jnp.where(pole, 2.5, 1.0), radius * slim * jnp.where(pole, 0.2, 1.0)
     limb = dice.uniform(shape=each) < dice.uniform(shape=whole) * kind.wild
     joint = heading * (length * dice.uniform(-0.8, 0.8, each) + 1j * girth * dice.uniform(-0.7, 0.7, each))
     joint = jnp.where(body, 0, joint * jnp.where(scenery, 1.5, 1.0))
-    part_length = radius * dice.uniform(0.25, 0.65, each)
+    part_length = radius * dice.uniform(0.25, 0.7, each)
     part_girth = part_length * jnp.where(limb, dice.log_uniform(0.08, 0.4, each), dice.uniform(0.4, 1, each))
     used = (radius > 0) & (body | (~ground & (dice.uniform(shape=each) < dice.uniform(0.1, 1.5, whole))))
     endless = scenery & body
@@ -77,31 +86,29 @@ def draw_parts(dice: Dice, kind: SceneKind, camera: Camera, layers: Layers) -> P
     )
 
     # A plane's flow about its pivot is linear, plus a term of perspective. Movers add their own spin and growth.
-    backdrop_velocity = layers.velocity[0]
     own_speed = moves * jnp.abs(velocity - camera.turning(pivot) - nearness * camera.parallax(pivot))
     spin = own_speed / (radius + 10) * (dice.spread(0.2, whole) + 1j * dice.spread(0.5, whole))
     twist = camera.twist + nearness * camera.advance + _limit(spin * dice.uniform(shape=whole), 0.06)
     per_x = twist + camera.parallax(pivot) * slope.real
     per_y = 1j * twist + camera.parallax(pivot) * slope.imag
-    lively = kind.wild * dice.chance(0.6, whole) * own_speed
-    swing = 1j * _limit(~body * lively * dice.spread(1.2, each) / (part_length + 5), 0.2)
+    lively = kind.wild * dice.chance(0.65, whole) * moves * (own_speed + dice.uniform(0, 2, whole))
+    swing = 1j * _limit(~body * lively * dice.spread(1.5, each) / (part_length + 5), 0.2)
 
     wavelength = (radius + 10) * jnp.where(
         scenery, dice.log_uniform(0.1, 1.5, whole), dice.uniform(1.5, 4, whole)
     )
     relief = camera.parallax(pivot) * nearness * dice.uniform(0, 0.15, whole) * dice.uniform(shape=whole)
     flexing = lively * dice.uniform(0, 0.4, whole)
-    ripple = ground * dice.chance(0.2) * dice.uniform(0, 0.8 + 0.1 * jnp.abs(backdrop_velocity))
-    bend = kind.wild * _limit(
-        relief + (flexing + ripple) * jnp.exp(1j * dice.angle(whole)), 0.025 * wavelength
-    )
+    bend = kind.wild * _limit(relief + flexing * jnp.exp(1j * dice.angle(whole)), 0.025 * wavelength)
 
     smallest = jnp.minimum(*half_size)
     wobble_length = jnp.where(endless, radius, smallest + 3) * dice.log_uniform(0.7, 5, each)
     colour, tints = _draw_colours(dice, kind, each)
     texture = jnp.floor(dice.uniform(0, kind.textures[0], each))
+    ripples = dice.chance(jnp.where(ground, 0.25, 0.1 * scenery), each)
     parts = Parts(
         label=moves * jnp.cumsum(moves, axis=0),
+        backdrop=scenery,
         pivot=_vector(jnp.where(used, pivot + joint, 1e5)),
         velocity=_vector(
             velocity + per_x * joint.real + per_y * joint.imag + joint * dot(camera.advance * slope, joint)
@@ -114,6 +121,7 @@ def draw_parts(dice: Dice, kind: SceneKind, camera: Camera, layers: Layers) -> P
         heading=_vector(heading * jnp.where(body, 1, turned)),
         offset=offset,
         half_size=(half_size[0], half_size[1]),
+        per_length=1 / half_size[0],
         boxiness=jnp.where(endless, 1, jnp.clip(dice.uniform(-1, 1.5, whole) + dice.spread(0.5, each), 0, 1)),
         taper=~endless * dice.spread(0.8, each),
         wobble=wobble_length * dice.uniform(0, 0.1, each) * dice.chance(0.65, whole),
@@ -121,10 +129,24 @@ def draw_parts(dice: Dice, kind: SceneKind, camera: Camera, layers: Layers) -> P
         phase=dice.uniform(shape=each),
         texture=jnp.where(dice.chance(0.5, each), texture[:, :1], texture),
         texture_scale=dice.log_uniform(*((0.4, 1.6) if kind.wild else (0.5, 1.2)), whole),
+        ripple=kind.wild * ripples * dice.log_uniform(0.2, 2.0, whole),
+        ripple_frequency=dice.log_uniform(1 / 70, 1 / 14, whole),
         colour=colour,
         tints=tints,
     )
-    return jax.tree.map(lambda column: jnp.broadcast_to(column, each).astype(jnp.float32).ravel(), parts)
+    table = jax.tree.map(lambda column: jnp.broadcast_to(column, each).astype(jnp.float32), parts)
+    kept = jnp.sort(
+        jnp.argsort(jnp.where(used, jnp.arange(kind.parts), kind.parts).ravel())[: kind.drawn_parts]
+    )
+    bodies = jax.tree.map(lambda column: column[BACKDROP_LAYERS:, 0], table)
+    return select(jax.tree.map(jnp.ravel, table), kept), bodies
+
+
+def select(parts: Parts, index: Array) -> Parts:
+    """The rows at these indices, fetched in one gather."""
+    columns, structure = jax.tree.flatten(parts)
+    rows = jnp.take(jnp.stack(columns, axis=-1), index, axis=0, mode="clip")
+    return jax.tree.unflatten(structure, [rows[..., i] for i in range(len(columns))])
 
 
 def _limit(value: Array, most: Array | float) -> Array:
@@ -147,6 +169,7 @@ def _draw_colours(
     )
     if kind.wild:  # Skies, walls and car doors are nearly blank.
         contrast *= jnp.where(dice.chance(0.15, each), dice.uniform(0, 0.3, each), 1)
+        contrast *= jnp.where(dice.chance(0.35) & dice.chance(0.7, whole), dice.uniform(0.03, 0.35, whole), 1)
     tints = tuple(
         tuple(strength * (1 + saturation * dice.spread(spread, whole)) for _ in "rgb")
         for strength, spread in ((contrast, 0.5), (contrast * dice.spread(0.7, whole), 1.5))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from evinsmos_jax.data.scenes.parts import Parts, Vector
+from evinsmos_jax.data.scenes.parts import Parts, Vector, select
 from evinsmos_jax.sampling import bilinear, pixel_positions
 
 
@@ -15,23 +15,19 @@ class View(NamedTuple):
     """All that a scene's pictures are made from."""
 
     parts: Parts
+    shadow_casters: Parts | None
     lens: Array
     """Radial distortion, for each squared pixel."""
     shadow: Vector
     """From an object to its shadow on the backdrop."""
     shadow_depth: Array
+    """Negative for a reflection, which brightens."""
 
 
 def _wave(turns: Array) -> Array:
     """Nearly a sine, at a fraction of its cost."""
     centred = turns - jnp.floor(turns) - 0.5
     return 16 * centred * (jnp.abs(centred) - 0.5)
-
-
-def _rows(parts: Parts, index: Array) -> Parts:
-    columns, structure = jax.tree.flatten(parts)
-    rows = jnp.take(jnp.stack(columns, axis=-1), index, axis=0, mode="clip")
-    return jax.tree.unflatten(structure, [rows[..., i] for i in range(len(columns))])
 
 
 def _pixels(size: tuple[int, int]) -> Vector:
@@ -63,12 +59,12 @@ def _locate(part: Parts, point: Vector, time: Array) -> tuple[Vector, Array]:
     across = part.heading[0] * y - part.heading[1] * x
     u = along + part.wobble * _wave(across * part.wobble_frequency + part.phase)
     v = across + part.wobble * _wave(along * part.wobble_frequency * 0.77 + 2 * part.phase)
-    length = part.half_size[0]
-    girth = part.half_size[1] * (1 + part.taper * jnp.clip(u / length, -1, 1))
-    box = jnp.maximum(jnp.abs(u) - length, jnp.abs(v) - girth)
-    a, b = u / length, v / girth
-    radial = jnp.sqrt(a * a + b * b + 1e-6)
-    ellipse = (radial - 1) * radial * jax.lax.rsqrt((a / length) ** 2 + (b / girth) ** 2 + 1e-6 / girth**2)
+    a = u * part.per_length
+    girth = part.half_size[1] * (1 + part.taper * jnp.clip(a, -1, 1))
+    box = jnp.maximum(jnp.abs(u) - part.half_size[0], jnp.abs(v) - girth)
+    # The ellipse's equation over its gradient, both multiplied through by the girth squared.
+    excess, slope = (a * a - 1) * girth**2 + v * v, a * part.per_length * girth**2
+    ellipse = 0.5 * excess * jax.lax.rsqrt(slope * slope + v * v + 1e-6)
     return (along, across), jnp.where(part.boxiness == 1, box, ellipse + part.boxiness * (box - ellipse))
 
 
@@ -87,7 +83,13 @@ def _topmost(parts: Parts, point: Vector, time: Array, levels: tuple[float, ...]
     return [(packed >> 8 * i) & 255 for i in range(len(levels))]
 
 
-def _paint(part: Parts, local: Vector, atlas: Float[Array, "M S S 2"]) -> list[Array]:
+def _paint(part: Parts, local: Vector, time: Array, atlas: Float[Array, "M S S 2"]) -> list[Array]:
+    a, b = local[0] * part.ripple_frequency, local[1] * part.ripple_frequency * 0.6
+    swirl = _wave(a + 0.4 * _wave(0.43 * b + 0.31 * a)), _wave(b + 0.5 * _wave(0.37 * a - 0.29 * b))
+    local = (
+        local[0] + time * part.ripple * swirl[0] * swirl[1],
+        local[1] + time * part.ripple * swirl[1] * _wave(0.71 * a),
+    )
     period = atlas.shape[1] - 1
     u, v = (local[i] * part.texture_scale / period + (1 + 6 * i) * part.phase for i in range(2))
     u, v = (u - jnp.floor(u)) * period, (v - jnp.floor(v)) * period
@@ -101,27 +103,25 @@ def images(
     atlas: Float[Array, "M S S 2"],
     size: tuple[int, int],
     times: Float[Array, " T"],
-    shadows: int = 0,
 ) -> list[Float[Array, "T H W"]]:
-    """Red, green and blue, up to 1. With `shadows` parts to a layer, the objects' bodies darken the backdrop."""
+    """Red, green and blue, up to 1."""
     point, time = _undistort(view, _pixels(size)), times[:, None, None]
     light: Array | float = 1.0
-    if shadows:
-        bodies = jax.tree.map(lambda column: column[2 * shadows :: shadows], view.parts)
+    if view.shadow_casters is not None:
         source = point[0] - view.shadow[0], point[1] - view.shadow[1]
         nearest, _ = jax.lax.scan(
             lambda nearest, body: (jnp.minimum(nearest, _locate(body, source, time)[1]), None),
             jnp.full((len(times), *size), 10.0),
-            bodies,
+            view.shadow_casters,
             unroll=2,
         )
         light = 1 - view.shadow_depth * jnp.clip(0.5 - nearest / 4, 0, 1)
     painted = []
     for index in _topmost(view.parts, point, time, (-0.6, 0.6)):
-        part = _rows(view.parts, index)
+        part = select(view.parts, index)
         local, outside = _locate(part, point, time)
         painted.append(
-            [value * jnp.where(index < 2 * shadows, light, 1) for value in _paint(part, local, atlas)]
+            [value * jnp.where(part.backdrop, light, 1) for value in _paint(part, local, time, atlas)]
         )
     opacity = jnp.clip(0.5 - outside / 1.2, 0, 1)
     return [jnp.clip(back + opacity * (front - back), 0, 1) for back, front in zip(*painted, strict=True)]
@@ -133,7 +133,7 @@ def truth(
     """Each pixel's label at this time, and its flow over the next window."""
     pixel = _pixels(size)
     point = _undistort(view, pixel)
-    part = _rows(view.parts, _topmost(view.parts, point, time, (0.0,))[0])
+    part = select(view.parts, _topmost(view.parts, point, time, (0.0,))[0])
     goal = _origin(part, point, time)
 
     def approach(_: int, end: Vector) -> Vector:

@@ -41,7 +41,7 @@ def imperfect_capture(
     size, time = rgb[0].shape[1:], times[:, None, None]
     noise = jax.random.uniform(key, (9, *size))
     signed = 2 * noise - 1
-    real = dice.chance(0.35)
+    real = dice.chance(0.37)
     exposure = jnp.where(dice.chance(0.3), dice.log_uniform(0.25, 1.3), 1)
     defocus = jnp.clip(dice.uniform(-0.8, 1.1), 0, 1)
 
@@ -71,7 +71,7 @@ def imperfect_capture(
     first = _soften(first, defocus) * exposure + speckle[0] * (1 + real)
     first = jnp.where(dice.chance(jnp.where(real, 0.7, 0.15)), to_grey(list(first)), first)
     first = jnp.clip(first, 1e-4, 1) ** jnp.where(real, dice.log_uniform(0.6, 1.5), 1)
-    return jnp.moveaxis(first, 0, -1) * ~dice.chance(jnp.where(real, 0.35, 0.04)), grid
+    return jnp.moveaxis(first, 0, -1) * ~dice.chance(jnp.where(real, 0.42, 0.05)), grid
 
 
 def _stray_events(dice: Dice, luck: Array, when: Array, sign: Array, bins: int) -> Float[Array, "H W C"]:
