@@ -11,6 +11,7 @@ import functools
 import itertools
 import json
 import math
+import multiprocessing
 import os
 import shutil
 import tempfile
@@ -119,8 +120,9 @@ def compare(args: argparse.Namespace) -> None:
     results: list[Result] = []
     patience_s = 10 * args.seconds + (1800 if args.device == "cpu" else 45)
     with tempfile.TemporaryDirectory() as folder:
-        for model in args.models:
-            _save_random_weights(model, Path(folder, model))
+        # In other processes, since a child's peak memory counts that of its parent.
+        with multiprocessing.get_context("spawn").Pool(len(args.models)) as pool:
+            pool.starmap(_save_random_weights, [(model, Path(folder, model)) for model in args.models])
         serve = functools.partial(worker.serve, folder=Path(folder), seconds=args.seconds)
         for first in range(0, len(cases), at_once):
             some = cases[first : first + at_once]
@@ -129,8 +131,8 @@ def compare(args: argparse.Namespace) -> None:
                 numbers.write_text(json.dumps([dataclasses.asdict(r) for r in results], indent=1))
                 table.write_text(report.markdown(results))
                 outcome = result.failure or f"{result.median_ms:.2f} ms"
-                part = f"{result.stage}{'graphs' * result.graphs}"
-                print(f"[{time.monotonic() - start:.0f} s] {result.case} {part}: {outcome}", flush=True)
+                name = f"{result.case} {result.stage}{'graphs' * result.graphs}".strip()
+                print(f"[{time.monotonic() - start:.0f} s] {name}: {outcome}", flush=True)
     print(f"\n{table.read_text()}")
 
 

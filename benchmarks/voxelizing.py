@@ -32,8 +32,9 @@ def as_tensors(events: Events) -> list[Tensor]:
     ]
 
 
-def index_put_grid(x: Tensor, y: Tensor, t_us: Tensor, p: Tensor, size: tuple[int, int]) -> Tensor:
+def index_put_grid(columns: list[Tensor], size: tuple[int, int]) -> Tensor:
     """Eq. 1 for ON and for OFF events, as [2 * BINS, H, W]."""
+    x, y, t_us, p = columns
     grid, position, off = torch.zeros(2, BINS, *size), t_us * ((BINS - 1) / WINDOW_US), 1 - p
     for index in range(BINS):
         grid[:, index].index_put_((off, y, x), (1 - (position - index).abs()).clamp_min(0), accumulate=True)
@@ -54,7 +55,7 @@ def main() -> None:
     for size, count in itertools.product(args.sizes, args.events):
         events = random_events(count, size)
         ours = functools.partial(voxelize, events, size, (0, WINDOW_US))
-        theirs = functools.partial(index_put_grid, *as_tensors(events), size=size)
+        theirs = functools.partial(index_put_grid, as_tensors(events), size)
         difference = np.abs(ours() - theirs().permute(1, 2, 0).numpy()).max()
         our_ms, their_ms = (median_ms(call, args.seconds)[0] for call in (ours, theirs))
         times = f"{our_ms:.2f} | {their_ms:.2f} | {their_ms / our_ms:.1f}x"

@@ -18,15 +18,15 @@ class ConvGroupNorm(nn.Module):
 
 
 class FeaturePyramid(nn.Module):
-    """`widths` are those of the coarsest input and of the three outputs, from coarse to fine."""
+    """`widths` are those of the coarsest lateral and of the three outputs, from coarse to fine."""
 
-    def __init__(self, lateral: int, widths: tuple[int, ...]) -> None:
+    def __init__(self, inputs: int, widths: tuple[int, ...]) -> None:
         super().__init__()
         self.level2, self.level1, self.level0 = (ConvGroupNorm(*pair) for pair in itertools.pairwise(widths))
-        self.lateral1, self.lateral0 = (nn.Conv2d(lateral, width, 1) for width in widths[1:3])
+        self.lateral2, self.lateral1, self.lateral0 = (nn.Conv2d(inputs, width, 1) for width in widths[:3])
 
     def forward(self, fine: Tensor, middle: Tensor, coarse: Tensor) -> Tensor:
-        x = self.level2(coarse)
+        x = self.level2(self.lateral2(coarse))
         x = self.level1(self.lateral1(middle) + F.interpolate(x, scale_factor=2))
         return self.level0(self.lateral0(fine) + F.interpolate(x, scale_factor=2))
 
@@ -36,7 +36,7 @@ class MaskDecoder(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.pyramid = FeaturePyramid(width // 2, (width // 2, width, width, width))
+        self.pyramid = FeaturePyramid(width // 2, (width,) * 4)
         self.embedding = nn.Conv2d(width, width, 3, 1, 1)
 
     def forward(self, textures: list[Tensor], embeddings: Tensor) -> Tensor:
@@ -48,12 +48,11 @@ class FlowHead(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.lateral2 = nn.Conv2d(width // 2, 224, 1)
         self.pyramid = FeaturePyramid(width // 2, (224, 256, 192, 96))
         self.flow_delta = nn.Conv2d(96, 2, 1)
 
     def forward(self, motions: list[Tensor]) -> Tensor:
-        return 4 * self.flow_delta(self.pyramid(motions[0], motions[1], self.lateral2(motions[2])))
+        return 4 * self.flow_delta(self.pyramid(*motions))
 
 
 class Attention(nn.Module):

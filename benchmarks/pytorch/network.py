@@ -86,13 +86,13 @@ class Network(nn.Module):
         return self.mask_decoder(textures, embeddings).float(), moving_logits
 
     def output(self, mask_logits: Tensor, moving_logits: Tensor, size: tuple[int, ...]) -> tuple[Tensor, ...]:
-        """Eq. 9: the label map, and every query's score."""
+        """Eq. 9: every query's score, and the label map."""
         logits, moving = to_input_size(mask_logits, size), moving_logits.sigmoid()
         inside = logits > 0
         probability = logits.sigmoid() * inside
         claim, query = (probability * (moving * (moving > self.threshold))[..., None, None]).max(1)
         scores = moving * probability.sum((2, 3)) / inside.sum((2, 3)).clamp_min(1)
-        return ((query + 1) * (claim > 0)).to(torch.uint8), scores
+        return scores, ((query + 1) * (claim > 0)).to(torch.uint8)
 
     def infer(self, image: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
         """Mask and moving logits of single frames. Nothing moves in a frame without events."""

@@ -97,7 +97,7 @@ class _Stage(PaperNetwork):
             moving_logits, embeddings = MotionClassifier(*sizes, name="motion_classifier")(before[1][-1])
             return MaskDecoder(name="mask_decoder")(before[0], embeddings), moving_logits
         found = Prediction(jax.nn.sigmoid(before[1]), upsample(before[0], 4, grid.shape[1:3]))
-        return found.labels(config.threshold), found.scores
+        return found.scores, found.labels(config.threshold)
 
 
 def _stages(weights: Weights, image: np.ndarray, grid: np.ndarray) -> Iterator[Work]:

@@ -1,5 +1,7 @@
 """The results as Markdown tables."""
 
+import dataclasses
+
 from benchmarks.side_by_side.cases import FORMS, STAGES, Result
 
 _SETTING = ["Model", "Task", "Height x width", "Batch"]
@@ -41,8 +43,11 @@ def _form(result: Result) -> str:
 
 
 def _ratios(ours: Result, results: list[Result]) -> list[str]:
-    rivals = [r for r in results if not FORMS[r.case.form].ours and _setting(r) == _setting(ours)]
-    times = {_form(rival): rival.median_ms for rival in rivals if rival.median_ms}
+    alike = [r for r in results if dataclasses.replace(r.case, form=ours.case.form) == ours.case]
+    rivals = [result for result in alike if not FORMS[result.case.form].ours]
+    times = {
+        _form(rival): rival.median_ms for rival in rivals if rival.median_ms and rival.stage == ours.stage
+    }
     fastest = min(times, key=times.__getitem__, default="-")
     row = [*_setting(ours), ours.case.form, f"{ours.median_ms:.2f}" if ours.median_ms else _NONE]
     missing = ", ".join(rival.case.form for rival in rivals if rival.failure)

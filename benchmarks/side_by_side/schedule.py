@@ -19,9 +19,6 @@ class _Worker:
         self.process.start()
         theirs.close()
 
-    def fileno(self) -> int:
-        return self.connection.fileno()
-
     def receive(self, patience_s: float) -> Result | None:
         try:
             if not self.connection.poll(patience_s):
@@ -56,8 +53,8 @@ def measure(
         while (queue or compiling) and time.monotonic() < deadline:
             while queue and len(compiling) < jobs:
                 compiling.append(_Worker(queue.pop(0), serve))
-            answered = wait(compiling, 0.5)  # type: ignore[type-var]
-            for worker in [worker for worker in compiling if worker in answered]:
+            answered = wait([worker.connection for worker in compiling], 0.5)
+            for worker in [worker for worker in compiling if worker.connection in answered]:
                 failed = worker.receive(0)
                 compiling.remove(worker)
                 if failed:

@@ -3,7 +3,6 @@
 # ruff: noqa: E402
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import traverse_util
@@ -12,6 +11,7 @@ torch = pytest.importorskip("torch")
 
 from benchmarks import voxelizing
 from benchmarks.pytorch import losses
+from benchmarks.pytorch.network import Network
 from benchmarks.pytorch.training import Trainer
 from benchmarks.pytorch.weights import load_network
 from benchmarks.side_by_side.cases import made_up_batch
@@ -23,6 +23,7 @@ from evinsmos_jax.losses.total import loss_terms
 from evinsmos_jax.models import network
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.layers import DEVICES
+from evinsmos_jax.models.outputs import Prediction, upsample
 from evinsmos_jax.models.weights import Weights, save_weights
 
 pytestmark = pytest.mark.slow
@@ -68,23 +69,24 @@ def test_inference_agrees(setting):
     arrays["motion"][0, 0, 5, 5] = 500  # A hot pixel.
     arrays["motion"][2] = 0
 
-    @jax.jit
-    def infer(variables, image, grid):
-        found = network.predict(model, variables, image, grid)
-        threshold = jnp.median(found.moving[:2])  # So that some queries pass and some do not.
-        return network.run(model, variables, image, grid), threshold, found.labels(threshold), found.scores
-
-    ours, threshold, labels, scores = infer(variables, arrays["image"][:, 0], arrays["motion"][:, 0])
-    batch, theirs = to_batch(arrays, torch.device("cpu"), torch.contiguous_format), load_network(model, file)
-    theirs.threshold = float(threshold)
+    infer = jax.jit(network.run, static_argnums=0)
+    ours = infer(model, variables, arrays["image"][:, 0], arrays["motion"][:, 0])
+    batch = to_batch(arrays, torch.device("cpu"), torch.contiguous_format)
     with torch.no_grad():
-        mask_logits, moving_logits = theirs.infer(batch.image, batch.motion)
-        their_labels, their_scores = theirs.output(mask_logits, moving_logits, SIZE)
+        mask_logits, moving_logits = load_network(model, file).infer(batch.image, batch.motion)
     assert_close("mask logits", ours.mask_logits[0], mask_logits)
     assert_close("moving logits", ours.moving_logits[0], moving_logits)
-    assert_close("scores", scores, their_scores)
-    assert len(np.unique(labels)) > 2
-    assert np.mean(labels == their_labels.numpy()) > 0.999
+
+
+def test_the_output_stage_agrees():
+    model, random = ModelConfig(**presets.small().model), np.random.default_rng(0)
+    masks = random.standard_normal((1, 4, 12, 20), np.float32)
+    moving = np.array([[-2, -0.5, 0, 1]], np.float32)  # The first is under the threshold.
+    ours = Prediction(jax.nn.sigmoid(moving), upsample(masks, 4, SIZE))
+    scores, labels = Network(model).output(torch.tensor(masks), torch.tensor(moving), SIZE)
+    assert_close("scores", ours.scores, scores)
+    assert labels.unique().tolist() == [0, 2, 3, 4]
+    np.testing.assert_array_equal(ours.labels(model.threshold), labels)
 
 
 def test_training_agrees(setting):
@@ -123,5 +125,5 @@ def test_training_agrees(setting):
 
 def test_voxel_grids_agree():
     events = voxelizing.random_events(5000, (7, 9))
-    theirs = voxelizing.index_put_grid(*voxelizing.as_tensors(events), (7, 9))
+    theirs = voxelizing.index_put_grid(voxelizing.as_tensors(events), (7, 9))
     assert_close("grid", voxelize(events, (7, 9), (0, voxelizing.WINDOW_US)), theirs.permute(1, 2, 0))
