@@ -13,6 +13,6 @@ def get_config() -> ConfigDict:
     config.data.update(dir="datasets/cdnet", prepare_command="python -m data_prep.cdnet --raw=CDNET2014")
     config.data.update(crop=(192, 256), scale=(0.8, 1.25), frames=1)
     config.model.flow_head = False
-    config.train.update(steps=1_500, batch_size=2, learning_rate=5e-4)
-    config.train.update(checkpoint_every=250, eval_every=500, eval_frames=64)
+    config.train.update(steps=600, batch_size=2, learning_rate=5e-4)
+    config.train.update(checkpoint_every=200, eval_every=600, eval_frames=64)
     return config

@@ -57,7 +57,7 @@ def train_and_evaluate(config: ConfigDict, workdir: str | os.PathLike) -> Weight
 
         train_step, recent = make_step(config), []
         for step in range(start + 1, train.steps + 1):
-            state, losses = train_step(state, next(batches))
+            state, losses = train_step(state, next(batches), learning_rate(train, step - 1))
             recent.append(losses)
             jax.block_until_ready(recent[-2:-1])  # The host runs one step ahead of the devices, and no more.
             monitor.tick()
@@ -110,7 +110,7 @@ def _publish(config: ConfigDict, state: TrainState, folder: epath.Path) -> None:
 def _summary(config: ConfigDict, state: TrainState, recent: list[dict]) -> dict[str, float]:
     recent = jax.device_get(recent)
     means = {name: float(np.mean([losses[name] for losses in recent])) for name in recent[0]}
-    rate = learning_rate(config.train)(int(state.step) - int(state.skipped))
+    rate = learning_rate(config.train, int(state.step) - 1)
     return means | {"learning_rate": float(rate), "skipped_steps": int(state.skipped)}
 
 

@@ -29,16 +29,22 @@ class TrainState:
     skipped_in_a_row: Array
 
 
-def learning_rate(train: ConfigDict) -> optax.Schedule:
-    """One cycle: up in a line from a 25th of the peak, then down along a cosine."""
+def learning_rate(train: ConfigDict, done: int) -> np.float32:
+    """One cycle: up in a line from a 25th of the peak, then down to zero along a cosine.
+
+    The step takes it as an argument, so that one compiled program serves every schedule.
+    """
     warmup = int(train.warmup_fraction * train.steps)
-    peak = train.learning_rate
-    return optax.warmup_cosine_decay_schedule(peak / 25, peak, warmup, train.steps, peak / 1e4)
+    if done < warmup:
+        return np.float32(train.learning_rate * (1 + 24 * done / warmup) / 25)
+    return np.float32(
+        train.learning_rate * (1 + np.cos(np.pi * (done - warmup) / (train.steps - warmup))) / 2
+    )
 
 
 def make_optimizer(train: ConfigDict) -> optax.GradientTransformation:
     """Adam over all parameters as one vector: one kernel for each array takes XLA minutes to compile."""
-    return optax.chain(optax.clip_by_global_norm(train.clip_norm or np.inf), optax.adam(learning_rate(train)))
+    return optax.chain(optax.clip_by_global_norm(train.clip_norm or np.inf), optax.adam(1.0))
 
 
 def new_state(variables: dict, train: ConfigDict) -> TrainState:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
@@ -17,11 +18,11 @@ from evinsmos_jax.models.layers import DEVICES
 from evinsmos_jax.models.network import build, compute_dtype
 from evinsmos_jax.training.state import TrainState, make_optimizer
 
-Step = Callable[[TrainState, Batch], tuple[TrainState, dict[str, Array]]]
+Step = Callable[[TrainState, Batch, np.float32], tuple[TrainState, dict[str, Array]]]
 
 
 def make_step(config: ConfigDict, devices: list[jax.Device] | None = None) -> Step:
-    """From a state, which it uses up, and a batch with a leading axis of devices, to the next state and losses."""
+    """A function of a state, which it uses up, a batch with a leading axis of devices, and a learning rate."""
     model, settings = ModelConfig(**config.model), LossSettings(**config.loss)
     network, optimizer = build(model, compute_dtype(config.train.precision)), make_optimizer(config.train)
     objects, parts, decay = config.data.max_objects, config.train.accumulate, config.train.weight_decay
@@ -50,7 +51,7 @@ def make_step(config: ConfigDict, devices: list[jax.Device] | None = None) -> St
         (grads, statistics), terms = jax.lax.scan(add, start, split)
         return grads, statistics, jax.tree.map(jnp.mean, terms)
 
-    def step(state: TrainState, batch: Batch) -> tuple[TrainState, dict[str, Array]]:
+    def step(state: TrainState, batch: Batch, rate: Array) -> tuple[TrainState, dict[str, Array]]:
         params = state.variables["params"]
         grads, statistics, terms = gradients(state.variables, batch)
         # Weight decay joins the gradient, as in PyTorch's Adam. Norms and biases have none.
@@ -62,7 +63,7 @@ def make_step(config: ConfigDict, devices: list[jax.Device] | None = None) -> St
 
         norm = jnp.linalg.norm(gradient)
         finite = jnp.isfinite(terms["loss"] + norm + checksum)
-        variables = {"params": optax.apply_updates(params, unravel(update)), "batch_stats": statistics}
+        variables = {"params": optax.apply_updates(params, unravel(rate * update)), "batch_stats": statistics}
         variables, moments = optax.tree.where(
             finite, (variables, moments), (state.variables, state.optimizer)
         )
@@ -70,7 +71,7 @@ def make_step(config: ConfigDict, devices: list[jax.Device] | None = None) -> St
         after = TrainState(state.step + 1, variables, moments, state.skipped + ~finite, in_a_row)
         return after, terms | {"gradient_norm": norm}
 
-    return jax.pmap(step, DEVICES, in_axes=(None, 0), out_axes=None, donate_argnums=0, devices=devices)
+    return jax.pmap(step, DEVICES, in_axes=(None, 0, None), out_axes=None, donate_argnums=0, devices=devices)
 
 
 def replicate(state: TrainState) -> TrainState:
