@@ -65,16 +65,17 @@ def _inference(weights: Weights, image: np.ndarray, grid: np.ndarray) -> Iterato
 
 
 def _training(config: ConfigDict, weights: Weights, batch: Batch) -> Iterator[Work]:
-    arguments = new_state(weights.variables, config.train), jax.tree.map(lambda x: x[None], batch)
+    state, rate = new_state(weights.variables, config.train), np.float32(config.train.learning_rate)
+    arguments = state, jax.tree.map(lambda x: x[None], batch), rate
     step: Any = make_step(config, jax.devices()[:1])
     compiled = step.lower(*arguments).compile()
 
     def turn() -> Iterator[Work]:
-        state, placed = jax.device_put(arguments, compiled.input_shardings[0])
+        state, *placed = jax.device_put(arguments, compiled.input_shardings[0])
 
         def call() -> tuple[jax.Array, jax.Array]:
             nonlocal state
-            state, terms = compiled(state, placed)
+            state, terms = compiled(state, *placed)
             return terms["loss"], state.step  # All results of one program become ready together.
 
         yield _work(compiled, call)
