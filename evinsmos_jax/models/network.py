@@ -22,9 +22,9 @@ from evinsmos_jax.models.paper import PaperNetwork
 _NEVER = -1e4  # Log-odds whose probability is exactly zero in float32.
 
 
-def build(config: ModelConfig, dtype: DTypeLike = jnp.float32) -> nn.Module:
+def build(config: ModelConfig, dtype: DTypeLike = jnp.float32, remat: bool = False) -> nn.Module:
     """A module from clips of images and of motion inputs to `Outputs`."""
-    return {"paper": PaperNetwork, "fast": FastNetwork}[config.architecture](config, dtype)
+    return FastNetwork(config, dtype) if config.architecture == "fast" else PaperNetwork(config, dtype, remat)
 
 
 def compute_dtype(precision: str = "auto") -> DTypeLike:

@@ -1,5 +1,7 @@
 """The paper's network (Fig. 2), with the switches of its Table 3."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
@@ -23,6 +25,8 @@ class PaperNetwork(nn.Module):
 
     config: ModelConfig
     dtype: DTypeLike = jnp.float32
+    remat: bool = False
+    """Keep only the inputs of each backbone and CMA level, and run them again for the gradient."""
 
     @nn.compact
     def __call__(
@@ -58,7 +62,8 @@ class PaperNetwork(nn.Module):
 
         def encode(x: Array, name: str) -> list[Array]:
             frozen = config.pretrained and name == "image_backbone"
-            return backbone(config.backbone, frozen, name)(pad_to_multiple(x.astype(self.dtype), 16))
+            x = pad_to_multiple(x.astype(self.dtype), 16)
+            return self._stage(backbone(config.backbone, frozen, name), x)
 
         if config.inputs == "two_images":
             both = encode(preprocessing.normalise_image(jnp.concatenate([image, motion])), "image_backbone")
@@ -89,5 +94,10 @@ class PaperNetwork(nn.Module):
                 attention = CrossModalAttention(
                     config.width, config.attention_heads[level], config.attention, name=name
                 )
-                fused.append(attention(image, event, None if mask is None else average_pool(mask, 2**level)))
+                pooled = None if mask is None else average_pool(mask, 2**level)
+                fused.append(self._stage(attention, image, event, pooled))
         return [texture for texture, _ in fused], [motion for _, motion in fused]
+
+    @nn.nowrap
+    def _stage(self, module: nn.Module, *inputs: Array | None) -> Any:
+        return nn.remat(lambda stage, *args: stage(*args))(module, *inputs) if self.remat else module(*inputs)
