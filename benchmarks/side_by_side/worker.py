@@ -11,6 +11,7 @@ from pathlib import Path
 from benchmarks.side_by_side.cases import FORMS, Case, Result
 from benchmarks.side_by_side.timing import median_ms
 from evinsmos_jax import presets
+from evinsmos_jax.allocator import keep_freed_memory
 
 _PLATFORMS = {"cpu": "cpu", "gpu": "cuda,cpu", "tpu": "tpu,cpu"}  # The host matcher needs the CPU too.
 
@@ -40,6 +41,7 @@ def _set_environment(case: Case) -> None:
     os.environ.update(JAX_PLATFORMS=_PLATFORMS[case.device], XLA_PYTHON_CLIENT_PREALLOCATE="false")
     if case.device == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        keep_freed_memory()  # For both sides, since it helps PyTorch too.
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "4")  # Each case would start one for every core.
     if case.task == "inference":  # Folds batch norm into the weights, and casts and packs them once.
         os.environ.setdefault("TORCHINDUCTOR_FREEZING", "1")

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from evinsmos_jax.allocator import keep_freed_memory
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.stream import Events
 from evinsmos_jax.events.voxel import voxelize
@@ -40,6 +41,7 @@ class Segmenter:
         """`threshold` replaces the model's own, and `batch_size` is how many frames `batch` runs at once."""
         if with_flow and not weights.config.predicts_flow:
             raise InputError("this model has model.flow_head=False, so it gives no flow; ask for masks alone")
+        keep_freed_memory()
         use_compilation_cache()
         self._detector = Detector(weights, jax.local_devices()[:1], threshold, batch_size)
         self._with_flow = with_flow
