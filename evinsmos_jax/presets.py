@@ -42,6 +42,7 @@ def paper() -> ConfigDict:
                 "weight_decay": 1e-6,
                 "clip_norm": 1.0,
                 "precision": "auto",  # bfloat16 on an accelerator, float32 on a CPU.
+                "remat": False,  # Less memory for more time, with the paper's architecture.
                 "init_from": "",  # A workdir or a safetensors export to fine-tune, or "shipped".
                 "backbone_file": "",  # ImageNet weights, in place of the download.
                 "log_every": 50,
@@ -73,6 +74,7 @@ def fast() -> ConfigDict:
     config.model.update(architecture="fast", width=128, queries=16, decoder_layers=2)
     config.data.update(crop=(96, 128), frames=1, max_objects=16)
     config.loss.update(class_weight=2.0, unmatched_weight=0.4, dice_weight=2.0, flow_weight=0.5)
+    config.loss.flow = "auto"
     config.train.update(steps=3_000, batch_size=8, learning_rate=2e-3, weight_decay=0.0)
     config.train.update(checkpoint_every=500, eval_every=1_000)
     return config

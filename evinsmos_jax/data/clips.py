@@ -24,8 +24,12 @@ class Clips:
         self._frames, self._crop, self._scale = data.frames, tuple(data.crop), tuple(data.scale)
         self._flips, self._jitter, self._min_pixels = data.flips, data.colour_jitter, data.min_object_pixels
         self._channels = model.motion_channels
-        self._supervised = model.predicts_flow and config.loss.flow in ("supervised", "both")
-        self._photometric = model.predicts_flow and config.loss.flow in ("photometric", "both")
+        flow = config.loss.flow
+        if flow == "auto":  # The step follows the targets that a batch holds.
+            unlabelled = "none" if model.architecture == "fast" else "photometric"
+            flow = "supervised" if self._dataset.has_flow else unlabelled
+        self._supervised = model.predicts_flow and flow in ("supervised", "both")
+        self._photometric = model.predicts_flow and flow in ("photometric", "both")
         self._check(data.max_objects)
         reached = (member for place in self._dataset.places for member in place.clip(self._frames))
         self._motion = MotionInput(self._dataset, model, data.input_flow_dir, reached)

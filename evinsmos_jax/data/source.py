@@ -3,10 +3,14 @@
 import contextlib
 import logging
 import shlex
-from collections.abc import Generator, Sequence
-from typing import Any
+import signal
+import zlib
+from collections.abc import Generator, Iterator, Sequence
+from multiprocessing import resource_tracker
+from typing import TYPE_CHECKING, Any
 
 import jax
+import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
@@ -18,11 +22,17 @@ from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.voxel import BINS
 from evinsmos_jax.models.config import ModelConfig
 
+if TYPE_CHECKING:
+    from evinsmos_jax.data.layout import Record
+    from evinsmos_jax.data.records import Dataset
+
 log = logging.getLogger(__name__)
 
+_SAMPLED_FRAMES = 9
 
-def check_data(config: ConfigDict) -> None:
-    """Refuses data that is missing or does not fit the model, before any work starts."""
+
+def check_data(config: ConfigDict) -> str:
+    """Refuses data that is missing or does not fit the model. Gives words that tell it from other data."""
     data, model = config.data, config.model
     if not data.dir:
         movers = len(scene_kind(data.scenes).mover_odds) - 1
@@ -31,11 +41,31 @@ def check_data(config: ConfigDict) -> None:
                 f"data.max_objects is {data.max_objects}, but the {data.scenes} scenes hold up to {movers} "
                 "movers; raise it, and model.queries with it"
             )
-        return
+        return "the built-in scenes"
     _require(data.dir, data.prepare_command, model.bins)
     from evinsmos_jax.data.clips import Clips  # Records are imported only when used: TFDS takes seconds.
 
     Clips(config)
+    dataset, records = _sample(data.dir)
+    checksum = zlib.crc32(repr([(place.sequence.name, place.frame) for place in dataset.places]).encode())
+    for record in records:
+        checksum = zlib.crc32(record.image.tobytes() + record.grid().tobytes(), checksum)
+    return f"{len(dataset)} training frames with checksum {checksum:08x}"
+
+
+def frame_size(config: ConfigDict) -> tuple[int, int]:
+    """The usual (height, width) of the training frames in `data.dir`."""
+    _require(config.data.dir, config.data.prepare_command, config.model.bins)
+    sizes = sorted((record.labels.shape for record in _sample(config.data.dir)[1]), key=np.prod)
+    height, width = sizes[len(sizes) // 2]
+    return height, width
+
+
+def _sample(path: str) -> tuple["Dataset", list["Record"]]:
+    from evinsmos_jax.data.records import Dataset, evenly_spaced
+
+    dataset = Dataset(path, "train")
+    return dataset, [dataset.read(place) for place in evenly_spaced(dataset.places, _SAMPLED_FRAMES)]
 
 
 def training_batches(config: ConfigDict, start_step: int) -> Generator[Batch, None, None]:
@@ -49,14 +79,31 @@ def training_batches(config: ConfigDict, start_step: int) -> Generator[Batch, No
         return
     from evinsmos_jax.data.pipeline import train_batches
 
-    batches: Any = train_batches(config, start_step, (jax.process_index(), jax.process_count()))
-    with contextlib.closing(batches):
-        for batch in batches:
+    with contextlib.ExitStack() as stack:
+        with _children_deaf_to_signals():
+            batches: Any = train_batches(config, start_step, (jax.process_index(), jax.process_count()))
+            batch = next(stack.enter_context(contextlib.closing(batches)))
+        while True:
             yield jax.tree.map(lambda x: x.reshape(jax.local_device_count(), -1, *x.shape[1:]), batch)
+            batch = next(batches)
+
+
+@contextlib.contextmanager
+def _children_deaf_to_signals() -> Iterator[None]:
+    """Ctrl-C and SIGTERM reach the whole process group, but the workers must last until the loop has saved.
+
+    Threads and processes inherit the signals that are blocked as they start.
+    """
+    resource_tracker.ensure_running()  # Its start would unblock them.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def evaluation_examples(config: ConfigDict) -> Sequence[Example]:
-    """The frames that training reports on: `train.eval_frames` of the eval split, or as many unseen scenes."""
+    """The frames that training reports on: `train.eval_frames` of the eval split, or of unseen scenes."""
     data, model, count = config.data, ModelConfig(**config.model), config.train.eval_frames
     if not count:
         return []

@@ -29,13 +29,15 @@ class Checkpoints:
 
     def __init__(self, folder: epath.Path) -> None:
         self._folder = folder
+        folder.mkdir(exist_ok=True)
         options = ocp.CheckpointManagerOptions(
-            max_to_keep=KEPT, enable_async_checkpointing=False, cleanup_tmp_directories=True
+            max_to_keep=KEPT,
+            create=False,
+            enable_async_checkpointing=False,
+            cleanup_tmp_directories=True,
+            multiprocessing_options=ocp.options.MultiprocessingOptions(active_processes={0}),
         )
         self._manager = ocp.CheckpointManager(folder, options=options)
-
-    def __bool__(self) -> bool:
-        return self._manager.latest_step() is not None
 
     def close(self) -> None:
         self._manager.close()
@@ -44,13 +46,7 @@ class Checkpoints:
         items = ocp.args.Composite(
             state=ocp.args.StandardSave(state), checksum=ocp.args.JsonSave({"crc32": _checksum(state)})
         )
-        try:
-            self._manager.save(int(state.step), args=items, force=True)
-        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
-            raise InputError(
-                f"could not write step {state.step} to {self._folder} ({str(error)[:200]}); earlier "
-                "checkpoints are whole, so free some space and run the same command again"
-            ) from None
+        self._manager.save(int(state.step), args=items, force=True)
 
     def restore(self, like: TrainState) -> TrainState:
         """The latest whole state. Damaged later ones are renamed, not removed."""
@@ -73,7 +69,6 @@ class Checkpoints:
     def _set_aside(self, damaged: list[int], whole: int) -> None:
         for step in damaged:
             log.warning("The checkpoint of step %d is damaged; going back to step %d", step, whole)
-            if jax.process_index() == 0:
-                (self._folder / str(step)).rename(self._folder / f"damaged-{step}-at-{int(time.time())}s")
+            (self._folder / str(step)).rename(self._folder / f"damaged-{step}-at-{int(time.time())}s")
         if damaged:
             self._manager.reload()

@@ -1,8 +1,10 @@
 """Builds a training config from a preset or a file and `--config.a.b=VALUE` overrides, and checks it."""
 
 import ast
+import dataclasses
 import difflib
 import inspect
+import logging
 import math
 import runpy
 from collections.abc import Sequence
@@ -10,16 +12,22 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from evinsmos_jax.errors import InputError
+from evinsmos_jax.data.source import frame_size
+from evinsmos_jax.errors import InputError, check_choice
 from evinsmos_jax.losses.settings import LossSettings
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.network import compute_dtype
 from evinsmos_jax.presets import PRESETS
+from evinsmos_jax.training.state import source_weights
+
+log = logging.getLogger(__name__)
 
 _AT_LEAST = {
+    "model.feedforward": 1,
     "data.frames": 1,
     "data.max_objects": 1,
     "train.steps": 1,
@@ -30,6 +38,7 @@ _AT_LEAST = {
     "train.eval_every": 1,
     "data.workers": -1,
 }
+_SIDES = (32, 4096)
 
 
 def flatten(config: ConfigDict) -> dict[str, Any]:
@@ -38,18 +47,57 @@ def flatten(config: ConfigDict) -> dict[str, Any]:
 
 
 def load_config(source: str, overrides: Sequence[str] = ()) -> ConfigDict:
-    """`source` is a preset's name, `FILE.py` or `FILE.py:ARGUMENT`. A config file is a program that is run."""
-    config = PRESETS[source]() if source in PRESETS else _run_file(source)
-    for override in overrides:
-        key, equals, text = override.removeprefix("--config.").partition("=")
-        if not override.startswith("--config.") or not equals:
-            raise InputError(f"cannot read the option {override!r}; write --config.KEY=VALUE")
-        known = flatten(config)
+    """`source` is a preset's name, `FILE.py`, `FILE.py:ARGUMENT` or empty. A file is a program that is run.
+
+    Empty stands for the model of `train.init_from`, or else for the fast preset.
+    """
+    given = dict(map(_split, overrides))
+    if not source:
+        config = _default(given.get("train.init_from", ""))
+    else:
+        config = PRESETS[source]() if source in PRESETS else _run_file(source)
+    known = flatten(config)
+    for key, text in given.items():
         if key not in known:
             nearest = difflib.get_close_matches(key, known, n=1, cutoff=0)[0]
             raise InputError(f"the config has no key {key!r}; did you mean --config.{nearest}?")
         config.update_from_flattened_dict({key: _parse(key, text, known[key])})
+
+    objects, queries = known["data.max_objects"], known["model.queries"]
+    if (
+        "model.queries" in given
+        and "data.max_objects" not in given
+        and objects >= min(queries, config.model.queries)
+    ):
+        config.data.max_objects = config.model.queries
+    if given.get("data.dir") and "data.crop" not in given and source in ("", *PRESETS):
+        config.data.crop = _fitting_crop(config)
     return config
+
+
+def _split(override: str) -> tuple[str, str]:
+    key, equals, text = override.removeprefix("--config.").partition("=")
+    if not override.startswith("--config.") or not equals:
+        raise InputError(f"cannot read the option {override!r}; write --config.KEY=VALUE")
+    return key, text
+
+
+def _default(init_from: str) -> ConfigDict:
+    if not init_from:
+        return PRESETS["fast"]()
+    model = source_weights(init_from).config
+    config = PRESETS[model.architecture]()
+    config.model.update(dataclasses.asdict(model))
+    config.data.max_objects, config.loss.flow = model.queries, "auto"
+    return config
+
+
+def _fitting_crop(config: ConfigDict) -> tuple[int, ...]:
+    """The fast model judges a motion against the whole view, so it trains on whole frames."""
+    largest = _SIDES[1] if config.model.architecture == "fast" else config.data.crop
+    crop = tuple(np.clip(frame_size(config), _SIDES[0], largest).tolist())
+    log.info("Using data.crop=%s for the frames of %s", crop, config.data.dir)
+    return crop
 
 
 def _run_file(source: str) -> ConfigDict:
@@ -64,7 +112,12 @@ def _run_file(source: str) -> ConfigDict:
         raise InputError(f"{path} has no get_config(); define it to return a preset with your changes")
     if argument and not inspect.signature(get_config).parameters:
         raise InputError(f"{path} has no variants such as {argument!r}; give the file alone")
-    return get_config(argument) if argument else get_config()
+    config = get_config(argument) if argument else get_config()
+    if not isinstance(config, ConfigDict):
+        raise InputError(
+            f"get_config() in {path} gave {type(config).__name__}; return a preset with your changes"
+        )
+    return config
 
 
 def _parse(key: str, text: str, current: Any) -> Any:
@@ -98,15 +151,21 @@ def check_config(config: ConfigDict) -> None:
     for key, value in values.items():
         if type(value) in (int, float) and not _AT_LEAST.get(key, 0) <= value < math.inf:
             raise InputError(f"{key} is {value}; give at least {_AT_LEAST.get(key, 0)}")
-    model, loss, data, train = (
-        ModelConfig(**config.model),
-        LossSettings(**config.loss),
-        config.data,
-        config.train,
-    )
+    model, loss, data, train = ModelConfig(**config.model), config.loss, config.data, config.train
+    check_choice("loss.flow", loss.flow, ("auto", "supervised", "photometric", "both", "none"))
+    LossSettings(**loss.to_dict() | {"flow": "none"})
     compute_dtype(train.precision)
-    if not all(32 <= side <= 4096 for side in data.crop):
-        raise InputError(f"data.crop is {data.crop}; give (height, width), each from 32 to 4096")
+    if config.seed >= 2**31:
+        raise InputError(f"seed is {config.seed}; give less than {2**31}")
+    if len(data.crop) != 2 or not all(_SIDES[0] <= side <= _SIDES[1] for side in data.crop):
+        raise InputError(
+            f"data.crop is {data.crop}; give (height, width), each from {_SIDES[0]} to {_SIDES[1]}"
+        )
+    heads, channels = model.attention_heads, model.width // 2
+    if model.architecture == "paper" and (len(heads) != 3 or any(n < 1 or channels % n for n in heads)):
+        raise InputError(f"model.attention_heads is {heads}; give three numbers that divide {channels}")
+    if train.remat and model.architecture != "paper":
+        raise InputError("train.remat is for the paper's architecture; raise train.accumulate instead")
     if train.warmup_fraction >= 1:
         raise InputError(f"train.warmup_fraction is {train.warmup_fraction}; give less than 1")
     if data.max_objects > model.queries:

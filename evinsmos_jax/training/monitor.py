@@ -1,86 +1,112 @@
 """Shows a run: a progress bar, and scalars and pictures for TensorBoard."""
 
+import itertools
 import logging
 import sys
 import time
 from collections.abc import Sequence
 
-import jax
 import numpy as np
-import tensorboardX
 import tqdm
 from etils import epath
+from tensorboardX import summary
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
 
 from evinsmos_jax import pictures
 from evinsmos_jax.data.batch import Example
 from evinsmos_jax.evaluation.evaluate import evaluate
 from evinsmos_jax.inference.detector import Detection
 from evinsmos_jax.models.weights import Weights
+from evinsmos_jax.training import hosts
+from evinsmos_jax.training.workdir import writing
 
 log = logging.getLogger(__name__)
 
 _PICTURES = 4
+_FLUSH_S = 30  # In a bucket, each flush uploads the whole file.
+
+
+def score(
+    step: int, weights: Weights, examples: Sequence[Example]
+) -> tuple[dict[str, float], list[np.ndarray]]:
+    """Logs and gives the metrics, with pictures of a few frames as truth, events and prediction."""
+    numbers, drawn = itertools.count(), []
+
+    def draw(example: Example, found: Detection) -> None:
+        if next(numbers) % -(-len(examples) // _PICTURES) == 0:
+            panels = [pictures.overlay(example.image, labels) for labels in (example.labels, found.labels)]
+            if weights.config.reads_events:
+                panels.insert(1, pictures.event_picture(example.motion))
+            drawn.append(np.concatenate(panels, axis=1))
+
+    report = evaluate(weights, examples, on_frame=draw)
+    figures = {name: value for name, value in report.items() if isinstance(value, float)}
+    shown = ", ".join(f"{name} {value:.1f}" for name, value in figures.items())
+    with tqdm.tqdm.external_write_mode(sys.stderr):
+        log.info("Step %d, %d eval frames: %s", step, report["frames"], shown)
+    return figures, drawn
 
 
 class Monitor:
     """Only the first process shows or writes anything."""
 
     def __init__(self, workdir: epath.Path, start: int, steps: int, batch_size: int) -> None:
-        self._first = jax.process_index() == 0
-        self._writer = tensorboardX.SummaryWriter(
-            str(workdir / "tensorboard"), purge_step=start + 1, write_to_disk=self._first
-        )
-        interval = 0.5 if sys.stderr.isatty() else 30  # A log file gets a line now and then.
+        self._folder, self._batch_size = workdir / "tensorboard", batch_size
+        self._writer: EventsWriter | None = None
+        self._start, self._last, self._flushed = start, (start, time.monotonic()), -np.inf
         self._bar = tqdm.tqdm(
             initial=start,
             total=steps,
             unit="step",
-            mininterval=interval,
+            mininterval=0.5 if sys.stderr.isatty() else 30,  # A log file gets a line now and then.
             maxinterval=60,
-            disable=not self._first,
+            disable=not hosts.is_first(),
         )
-        self._batch_size, self._last = batch_size, (start, time.monotonic())
 
     def close(self) -> None:
         self._bar.close()
-        self._writer.close()
+        if self._writer:
+            with writing(self._folder):
+                self._writer.close()
 
     def tick(self) -> None:
         self._bar.update()
 
-    def scalars(self, step: int, values: dict[str, float]) -> None:
+    def say(self, text: str) -> None:
+        with self._bar.external_write_mode(sys.stderr):
+            log.info("%s", text)
+
+    def scalars(self, step: int, values: dict[str, float], flush: bool) -> None:
         now = time.monotonic()
         rate = (step - self._last[0]) * self._batch_size / (now - self._last[1])
         self._last = step, now
-        for name, value in (values | {"samples_per_second": rate}).items():
-            if np.isfinite(value):
-                self._writer.add_scalar(f"train/{name}", value, step)
-        self._bar.set_postfix_str(f"{rate:.1f} samples/s, loss {values['loss']:.3f}", refresh=False)
+        values = values | {"samples_per_second": rate}
+        self._write(step, [summary.scalar(f"train/{name}", value) for name, value in values.items()], flush)
+        skipped = f", {values['skipped_steps']} steps skipped" if values["skipped_steps"] else ""
+        loss = values.get("loss", np.nan)
+        self._bar.set_postfix_str(f"{rate:.1f} samples/s, loss {loss:.3f}{skipped}", refresh=False)
 
     def evaluate(self, step: int, weights: Weights, examples: Sequence[Example]) -> None:
-        """Scores the weights, and pictures a few frames as truth, events and prediction."""
-        if not self._first or not examples:
-            return
-        seen = 0
+        figures, drawn = score(step, weights, examples)
+        scalars = [summary.scalar(f"eval/{name}", value) for name, value in figures.items()]
+        images = [summary.image(f"eval/{i}", picture, dataformats="HWC") for i, picture in enumerate(drawn)]
+        self._write(step, scalars + images, flush=True)
+        self._last = step, time.monotonic()
 
-        def picture(example: Example, found: Detection) -> None:
-            nonlocal seen
-            place, rest = divmod(seen, -(-len(examples) // _PICTURES))
-            seen += 1
-            if not rest:
-                panels = [
-                    pictures.overlay(example.image, labels) for labels in (example.labels, found.labels)
-                ]
-                if weights.config.reads_events:
-                    panels.insert(1, pictures.event_picture(example.motion))
-                self._writer.add_image(
-                    f"eval/{place}", np.concatenate(panels, axis=1), step, dataformats="HWC"
+    def _write(self, step: int, summaries: list, flush: bool) -> None:
+        """In this thread: on a full disk, `SummaryWriter` loses its own, and then waits for it for ever."""
+        with writing(self._folder):
+            if not self._writer:
+                self._folder.mkdir(exist_ok=True)
+                self._writer = EventsWriter(str(self._folder / "events"), f".{time.time_ns()}")
+                # This makes TensorBoard forget what a killed run logged after its last checkpoint.
+                restart = SessionLog(status=SessionLog.START)
+                self._writer.write_event(
+                    Event(wall_time=time.time(), step=self._start + 1, session_log=restart)
                 )
-
-        report = evaluate(weights, examples, on_frame=picture)
-        figures = {name: value for name, value in report.items() if isinstance(value, float)}
-        for name, value in figures.items():
-            self._writer.add_scalar(f"eval/{name}", value, step)
-        shown = ", ".join(f"{name} {value:.1f}" for name, value in figures.items())
-        with self._bar.external_write_mode(sys.stderr):
-            log.info("Step %d, %d eval frames: %s", step, report["frames"], shown)
+            for item in summaries:
+                self._writer.write_event(Event(wall_time=time.time(), step=step, summary=item))
+            if flush or time.monotonic() > self._flushed + _FLUSH_S:
+                self._writer.flush()
+                self._flushed = time.monotonic()

@@ -13,8 +13,8 @@ from ml_collections import ConfigDict
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.imagenet import with_imagenet_backbones
-from evinsmos_jax.models.network import initial_variables
-from evinsmos_jax.models.weights import load_weights
+from evinsmos_jax.models.network import initial_variables, variable_shapes
+from evinsmos_jax.models.weights import Weights, load_weights
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +56,17 @@ def new_state(variables: dict, train: ConfigDict) -> TrainState:
     return TrainState(step, variables, optimizer, skipped, in_a_row)  # type: ignore[arg-type]
 
 
+def blank_state(config: ConfigDict) -> TrainState:
+    """Zeros in the shape of this config's state."""
+    shapes = variable_shapes(ModelConfig(**config.model))
+    return new_state(jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes), config.train)
+
+
+def source_weights(init_from: str) -> Weights:
+    """The weights that `train.init_from` names."""
+    return load_weights(None if init_from == "shipped" else init_from)
+
+
 def first_variables(config: ConfigDict) -> dict:
     """Those of `train.init_from`, or else random ones, with ImageNet backbones if the model asks for them."""
     model, source = ModelConfig(**config.model), config.train.init_from
@@ -69,7 +80,7 @@ def first_variables(config: ConfigDict) -> dict:
 
 def _fine_tuned(fresh: dict, model: ModelConfig, source: str) -> dict:
     """The source's weights. Added queries start at random, as does a flow head that the source lacks."""
-    weights = load_weights(None if source == "shipped" else source)
+    weights = source_weights(source)
     free = ("queries", "threshold", "pretrained", "flow_head")
     differences = [
         f"--config.model.{name}={theirs} (now {getattr(model, name)})"
@@ -77,7 +88,10 @@ def _fine_tuned(fresh: dict, model: ModelConfig, source: str) -> dict:
         if name not in free and theirs != getattr(model, name)
     ]
     if differences:
-        raise InputError(f"train.init_from is {source}, another model; set {', '.join(differences)}")
+        raise InputError(
+            f"train.init_from is {source}, another model; leave out --config to take that model, "
+            f"or set {', '.join(differences)}"
+        )
     stored, flat = traverse_util.flatten_dict(weights.variables), traverse_util.flatten_dict(fresh)
     for path in flat.keys() & stored.keys():
         if path[-1] == "queries":

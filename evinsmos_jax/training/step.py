@@ -13,24 +13,32 @@ from ml_collections import ConfigDict
 from evinsmos_jax.data.batch import Batch
 from evinsmos_jax.losses.settings import LossSettings
 from evinsmos_jax.losses.total import loss_terms
+from evinsmos_jax.models import network
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.layers import DEVICES
-from evinsmos_jax.models.network import build, compute_dtype
 from evinsmos_jax.training.state import TrainState, make_optimizer
 
 Step = Callable[[TrainState, Batch, np.float32], tuple[TrainState, dict[str, Array]]]
 
 
+def _loss_settings(loss: dict, batch: Batch) -> LossSettings:
+    """With `flow="auto"` the data source chooses the flow loss, by the targets that it puts in the batch."""
+    offered = "supervised" if batch.flow is not None else "none" if batch.grey_pair is None else "photometric"
+    return LossSettings(**loss | {"flow": offered} if loss["flow"] == "auto" else loss)
+
+
 def make_step(config: ConfigDict, devices: list[jax.Device] | None = None) -> Step:
-    """A function of a state, which it uses up, a batch with a leading axis of devices, and a learning rate."""
-    model, settings = ModelConfig(**config.model), LossSettings(**config.loss)
-    network, optimizer = build(model, compute_dtype(config.train.precision)), make_optimizer(config.train)
+    """A function of a state, which it uses up, a batch with a leading axis of devices, and a rate."""
+    model, optimizer = ModelConfig(**config.model), make_optimizer(config.train)
+    module = network.build(model, network.compute_dtype(config.train.precision), config.train.remat)
+    weighting = config.loss.to_dict()
     objects, parts, decay = config.data.max_objects, config.train.accumulate, config.train.weight_decay
-    flow = model.predicts_flow and settings.flow != "none"
 
     def loss(params: dict, statistics: dict, batch: Batch) -> tuple[Array, tuple[dict, dict[str, Array]]]:
         variables = {"params": params, "batch_stats": statistics}
-        outputs, updated = network.apply(
+        settings = _loss_settings(weighting, batch)
+        flow = model.predicts_flow and settings.flow != "none"
+        outputs, updated = module.apply(
             variables, batch.image, batch.motion, flow=flow, mutable="batch_stats"
         )
         terms = loss_terms(outputs, batch, objects, settings)

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import json
+import logging
 from collections.abc import Iterator
 
 from etils import epath
@@ -12,72 +13,108 @@ from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.weights import WEIGHTS_FILE
 from evinsmos_jax.training.configuration import flatten
 
+log = logging.getLogger(__name__)
+
 FORMAT_VERSION = 1
 CHECKPOINTS = "checkpoints"
 _RECORD, _LOCK = "run.json", "run.lock"
-_FIXED = ("seed", "model.", "data.", "train.batch_size")
+_FIXED = ("seed", "dataset", "model.", "data.", "loss.", "train.batch_size", "train.init_from")
 _FREE = (
     "model.threshold",
+    "data.dir",  # "dataset" tells whether it holds the same data.
     "data.workers",
     "data.prepare_command",
     "data.eval_dir",
     "data.eval_window_fraction",
+    "loss.matcher",
 )
 
 
-def check_workdir(workdir: epath.Path, config: ConfigDict) -> None:
-    """Refuses a folder that holds other files, or the checkpoints of another model or other data."""
-    record = workdir / _RECORD
-    if not record.exists():
-        ours = (_LOCK, f"{_RECORD}.partial")
-        if workdir.exists() and any(entry.name not in ours for entry in workdir.iterdir()):
-            raise InputError(f"{workdir} holds files that are not a training run's; give another --workdir")
-        return
-    try:
-        stored = json.loads(record.read_text())
-        version, before = int(stored["format_version"]), dict(stored["config"])
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{record} is damaged; restore it, or give another --workdir") from None
-    if version > FORMAT_VERSION:
-        raise InputError(f"{record} has format version {version}; upgrade evinsmos-jax")
-    if not (workdir / WEIGHTS_FILE).exists() and not any((workdir / CHECKPOINTS).glob("[0-9]*")):
-        return  # Nothing was trained here yet.
-    changes = [
-        f"{key} was {before[key]!r} and is now {value!r}"
-        for key, value in _as_stored(config).items()
-        if key.startswith(_FIXED) and key not in _FREE and before.get(key, value) != value
-    ]
-    if changes:
-        raise InputError(
-            f"{workdir} holds another run: {'; '.join(changes)}. Undo that, or give a new --workdir "
-            f"(--config.train.init_from={workdir} starts it from these weights)"
-        )
+class Workdir:
+    """The folder of a run of this config, on the dataset with this description. Making one writes nothing."""
+
+    def __init__(self, path: epath.Path, config: ConfigDict, dataset: str) -> None:
+        self.path = path
+        self._settings = json.loads(json.dumps(flatten(config) | {"dataset": dataset}))
+        self.recorded = self._check()
+        """The settings that last trained here, by dotted key."""
+
+    @property
+    def resumes(self) -> bool:
+        return any(entry.name.isdigit() for entry in (self.path / CHECKPOINTS).glob("*"))
+
+    @contextlib.contextmanager
+    def claim(self) -> Iterator[None]:
+        """Holds the folder. The lock ends with the process, however that ends. A bucket has none."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            if "://" not in str(self.path):
+                lock = stack.enter_context((self.path / _LOCK).open("a"))
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    raise InputError(
+                        f"{self.path} is in use by another run; stop it, or give another --workdir"
+                    ) from None
+            self.recorded = self._check()  # Another run may have come and gone since the first look.
+            if not self.resumes:
+                self.record()
+            yield
+
+    def record(self) -> None:
+        """Makes this run's settings the folder's."""
+        if changes := self._changes():
+            log.info("Going on with other settings: %s", "; ".join(changes.values()))
+        partial = self.path / f"{_RECORD}.partial"
+        with writing(self.path / _RECORD):
+            record = {"format_version": FORMAT_VERSION, "config": self._settings}
+            partial.write_text(json.dumps(record, indent=1))
+            partial.replace(self.path / _RECORD)
+        self.recorded = self._settings
+
+    def _check(self) -> dict:
+        """Refuses a folder that holds other files, or the checkpoints of another model or other data."""
+        folder, record = self.path, self.path / _RECORD
+        if not record.exists():
+            ours = (_LOCK, f"{_RECORD}.partial")
+            if folder.exists() and (not folder.is_dir() or any(e.name not in ours for e in folder.iterdir())):
+                raise InputError(f"{folder} holds data that is not a training run's; give another --workdir")
+            return self._settings
+        try:
+            stored = json.loads(record.read_text())
+            version, self.recorded = int(stored["format_version"]), dict(stored["config"])
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{record} is damaged; restore it, or give another --workdir") from None
+        if version > FORMAT_VERSION:
+            raise InputError(f"{record} has format version {version}; upgrade evinsmos-jax")
+        anew = f"give a new --workdir (--config.train.init_from={folder} starts it from these weights)"
+        if not self.resumes:
+            if (folder / WEIGHTS_FILE).exists():
+                raise InputError(f"{folder} has trained weights but no checkpoint to resume; {anew}")
+            return self._settings
+        changes = [
+            text for key, text in self._changes().items() if key.startswith(_FIXED) and key not in _FREE
+        ]
+        if changes:
+            raise InputError(f"{folder} holds another run: {'; '.join(changes)}. Undo that, or {anew}")
+        return self.recorded
+
+    def _changes(self) -> dict[str, str]:
+        return {
+            key: f"{key} was {self.recorded[key]!r} and is now {value!r}"
+            for key, value in self._settings.items()
+            if self.recorded.get(key, value) != value
+        }
 
 
 @contextlib.contextmanager
-def claim(workdir: epath.Path, config: ConfigDict) -> Iterator[None]:
-    """Holds the folder for this run. The lock ends with the process, however that ends. A bucket has none."""
-    workdir.mkdir(parents=True, exist_ok=True)
-    with contextlib.ExitStack() as stack:
-        if "://" not in str(workdir):
-            lock = stack.enter_context((workdir / _LOCK).open("a"))
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(
-                    f"{workdir} is in use by another run; stop it, or give another --workdir"
-                ) from None
-        check_workdir(workdir, config)
-        partial = workdir / f"{_RECORD}.partial"
-        partial.write_text(
-            json.dumps({"format_version": FORMAT_VERSION, "config": _as_stored(config)}, indent=1)
-        )
-        partial.replace(workdir / _RECORD)
+def writing(path: epath.Path) -> Iterator[None]:
+    """Turns a failure to write, such as a full disk, into advice."""
+    try:
         yield
-
-
-def _as_stored(config: ConfigDict) -> dict:
-    values = flatten(config)
-    if values["data.dir"]:
-        values["data.dir"] = str(epath.Path(values["data.dir"]).resolve())
-    return json.loads(json.dumps(values))
+    except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
+        reason = "No space left on device" if "No space left" in str(error) else str(error)[:200]
+        raise InputError(
+            f"could not write {path} ({reason}); earlier checkpoints are whole, "
+            "so put that right and run the same command again"
+        ) from None
