@@ -12,5 +12,5 @@ def get_config(inputs: str = "image_events") -> ConfigDict:
     config = presets.small()
     config.model.update(inputs=inputs, pretrained=False)
     config.data.update(crop=(96, 128), frames=1, max_objects=3)
-    config.train.update(steps=1_500, batch_size=64, learning_rate=1e-3, eval_frames=500)
+    config.train.update(steps=500, batch_size=64, learning_rate=1e-3, eval_frames=300)
     return config

@@ -13,6 +13,6 @@ def get_config() -> ConfigDict:
     config = presets.fast()
     config.data.update(scenes="wide", crop=(224, 320), max_objects=8)
     config.loss.flow_weight = 1.0
-    config.train.update(steps=30_000, batch_size=64, learning_rate=2e-3, warmup_fraction=0.01)
+    config.train.update(steps=15_750, batch_size=64, learning_rate=2e-3, warmup_fraction=0.01)
     config.train.update(log_every=200, checkpoint_every=5_000, eval_every=10_000)
     return config
