@@ -1,4 +1,4 @@
-"""Orbax checkpoints of the whole training state. They hold host arrays, so any number of devices can resume."""
+"""Orbax checkpoints of the whole training state. As host arrays, they suit any number of devices."""
 
 import logging
 import time

@@ -3,9 +3,11 @@
 It prints each step's number as that step begins. These variables steer it:
 HOLD_AT      a step before which it waits for a line on its input
 DIE_SAVING   a step whose checkpoint it writes in part, before it sends itself SIGKILL
+FILL_AT      a step before which it fills the small disk at DISK
 BATCHES_TO   a file for the checksums of the clips that it trains on
 """
 
+import contextlib
 import functools
 import os
 import signal
@@ -47,6 +49,10 @@ def finish(process, status=0):
     return errors
 
 
+def clip_checksums(batch):
+    return " ".join(str(zlib.crc32(clip)) for clip in batch.image.reshape(-1, *batch.image.shape[-4:]))
+
+
 def main():
     from jax._src.lib import _jax
     from orbax.checkpoint import CompositeCheckpointHandler
@@ -67,9 +73,12 @@ def main():
             print("step", step, flush=True)
             if str(step) == os.environ.get("HOLD_AT"):
                 input()
+            if str(step) == os.environ.get("FILL_AT"):
+                with contextlib.suppress(OSError):
+                    Path(os.environ["DISK"], "ballast").write_bytes(bytes(8 << 20))
             if path := os.environ.get("BATCHES_TO"):
                 with Path(path).open("a") as file:
-                    print(*(zlib.crc32(clip) for part in batch.image for clip in part), file=file)
+                    print(clip_checksums(batch), file=file)
             yield batch
 
     def finalize(self, directory):

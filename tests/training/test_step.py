@@ -9,6 +9,7 @@ from jax.flatten_util import ravel_pytree
 from evinsmos_jax import presets
 from evinsmos_jax.training.state import first_variables, learning_rate, new_state
 from evinsmos_jax.training.step import make_step
+from tests.training.compiling import quick_environment
 from tests.training.runner import ROOT
 from tests.training.stand_ins import WIDTH, gradient_of, random_batch, shared_between, vector
 
@@ -41,7 +42,7 @@ def step():
 @pytest.mark.parametrize("backbone", ["stand-in", pytest.param("mobilenetv2", marks=pytest.mark.slow)])
 def test_a_step_of_the_papers_architecture_is_the_same_on_one_device_and_two(tmp_path, backbone):
     command = [sys.executable, "-m", "tests.training.two_devices", tmp_path / "found.npz", backbone]
-    subprocess.run(command, cwd=ROOT, check=True)
+    subprocess.run(command, cwd=ROOT, env=quick_environment(), check=True)
     found = np.load(tmp_path / "found.npz")
     for name in ("loss", "class", "focal", "dice", "contrastive", "flow", "photometric"):
         assert found[f"{name}-1"] > 0.01
