@@ -3,7 +3,9 @@ import numpy as np
 import pytest
 from scipy.ndimage import map_coordinates
 
+from evinsmos_jax.data.batch import Batch
 from evinsmos_jax.data.scenes import layout
+from evinsmos_jax.data.scenes.batches import mirror
 from evinsmos_jax.data.scenes.dice import Dice
 from evinsmos_jax.data.scenes.examples import scene_examples, scene_sequence
 from evinsmos_jax.data.scenes.kinds import KINDS
@@ -49,10 +51,11 @@ def test_flow_labels_and_events_agree_with_the_pictures():
     np.testing.assert_array_equal(first.next_image, second.image)
     before, after = (image @ [0.299, 0.587, 0.114] / 255 for image in (first.image, second.image))
     target = np.indices(SIZE) + np.moveaxis(first.flow[..., ::-1], -1, 0)
-    error = np.abs(map_coordinates(after, target, order=1, mode="nearest") - before)
+    nudges = np.array([(0, 0), (0.2, 0), (-0.2, 0), (0, 0.2), (0, -0.2)])[..., None, None]
+    errors = np.abs([map_coordinates(after, target + nudge, mode="nearest") - before for nudge in nudges])
     movers = first.labels > 0
     for region in (movers, ~movers):
-        assert np.median(error[region]) < 0.35 * np.median(np.abs(after - before)[region])
+        assert np.median(errors[:, region], axis=1).argmin() == 0
     assert (map_coordinates(second.labels, target, order=0) == first.labels)[movers].mean() > 0.85
 
     net = np.zeros(SIZE)
@@ -65,3 +68,11 @@ def test_examples_are_repeatable_and_differ_from_one_another():
     first, second = examples
     np.testing.assert_array_equal(first.motion, examples[0].motion)
     assert (first.image != second.image).mean() > 0.9
+
+
+def test_a_mirrored_batch_is_the_mirrored_scene():
+    cells = np.arange(6).reshape(1, 1, 1, 3, 2)
+    flipped = mirror(Batch(cells, cells, cells[0, ..., 0], cells[0], cells[..., 0]), motion_is_flow=True)
+    assert flipped.labels.ravel().tolist() == flipped.grey_pair.ravel().tolist() == [4, 2, 0]
+    assert flipped.flow.ravel().tolist() == flipped.motion.ravel().tolist() == [-4, 5, -2, 3, 0, 1]
+    assert flipped.image.ravel().tolist() == [4, 5, 2, 3, 0, 1]

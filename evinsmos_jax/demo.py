@@ -1,0 +1,32 @@
+"""`make demo`: trains the shipped model briefly on built-in scenes, scores unseen ones, and writes a video."""
+
+import time
+from pathlib import Path
+
+import jax
+
+from evinsmos_jax import presets
+from evinsmos_jax.data.scenes.examples import scene_sequence
+from evinsmos_jax.errors import command_line
+from evinsmos_jax.inference.results import write_results
+from evinsmos_jax.inference.segmenter import Segmenter
+from evinsmos_jax.training.loop import train_and_evaluate
+
+SIZE = (144, 192)
+
+
+def main() -> None:
+    folder = Path("runs", time.strftime("demo-%Y%m%d-%H%M%S"))
+    config = presets.fast()
+    config.data.update(crop=SIZE, max_objects=3)
+    config.train.update(init_from="shipped", steps=24, learning_rate=1e-4, eval_frames=64)
+    config.train.batch_size = 4 * jax.device_count()
+    segmenter = Segmenter(train_and_evaluate(config, folder / "workdir"))
+    scene = scene_sequence("simple", SIZE, seed=4, length=24)
+    frames, tracks = write_results(folder / "results", segmenter.track(scene), {"source": scene.name})
+    print(f"Found {tracks} tracks in {frames} unseen frames. Watch {folder / 'results' / 'overlay.mp4'}")
+
+
+if __name__ == "__main__":
+    with command_line():
+        main()
