@@ -11,7 +11,7 @@ from evinsmos_jax import presets
 def get_config(preset: str = "paper") -> ConfigDict:
     config = presets.named(preset)
     config.data.dir = "datasets/cdnet"
-    config.data.prepare_command = "python -m data_prep.cdnet --raw=CDNET2014"
+    config.data.prepare_command = "python -m data_prep.cdnet --raw=raw/cdnet"
     config.data.crop = (240, 320)
     config.loss.flow = "photometric"
     return config

@@ -11,7 +11,7 @@ from evinsmos_jax import presets
 
 def get_config(preset: str = "small") -> ConfigDict:
     config = presets.named(preset)
-    config.data.update(dir="datasets/cdnet", prepare_command="python -m data_prep.cdnet --raw=CDNET2014")
+    config.data.update(dir="datasets/cdnet", prepare_command="python -m data_prep.cdnet --raw=raw/cdnet")
     config.data.update(crop=(192, 256), scale=(0.8, 1.25), frames=1)
     config.train.update(steps=600, batch_size=2, learning_rate=5e-4)
     config.train.update(checkpoint_every=200, eval_every=600, eval_frames=64)

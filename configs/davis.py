@@ -11,7 +11,7 @@ from evinsmos_jax import presets
 def get_config(preset: str = "paper") -> ConfigDict:
     config = presets.named(preset)
     config.data.dir = "datasets/davis"
-    config.data.prepare_command = "python -m data_prep.davis --raw=DAVIS"
+    config.data.prepare_command = "python -m data_prep.davis --raw=raw/davis"
     config.data.crop = (240, 416)
     config.loss.flow = "photometric"
     return config

@@ -11,7 +11,7 @@ from evinsmos_jax import presets
 def get_config(preset: str = "paper") -> ConfigDict:
     config = presets.named(preset)
     config.data.dir = "datasets/ekubric"
-    config.data.prepare_command = "python -m data_prep.ekubric --raw=EKUBRIC"
+    config.data.prepare_command = "python -m data_prep.ekubric --raw=raw/ekubric"
     config.data.update(crop=(540, 960), max_objects=24, min_object_pixels=1_000)
     config.model.queries = 100
     return config

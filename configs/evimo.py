@@ -11,7 +11,7 @@ from evinsmos_jax import presets
 def get_config(preset: str = "paper") -> ConfigDict:
     config = presets.named(preset)
     config.data.dir = "datasets/evimo"
-    config.data.prepare_command = "python -m data_prep.evimo --download --raw=datasets/evimo-raw"
+    config.data.prepare_command = "python -m data_prep.evimo --download --raw=raw/evimo"
     config.data.update(crop=(256, 320), min_frame_pixels=400)
     config.loss.flow = "photometric"
     return config

@@ -11,7 +11,7 @@ from evinsmos_jax import presets
 def get_config(preset: str = "paper") -> ConfigDict:
     config = presets.named(preset)
     config.data.dir = "datasets/mousesis"
-    config.data.prepare_command = "python -m data_prep.mousesis --quarter-size --raw=MOUSESIS"
+    config.data.prepare_command = "python -m data_prep.mousesis --quarter-size --raw=raw/mousesis"
     config.data.crop = (176, 320)
     config.loss.flow = "photometric"
     return config

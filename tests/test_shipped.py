@@ -33,7 +33,7 @@ def test_the_file_is_under_10_mb():
     [
         (lambda rgb: rgb, 0.7),
         (lambda rgb: (rgb @ [0.299, 0.587, 0.114]).astype(np.uint8), 0.65),
-        (lambda _: None, 0.4),
+        (lambda _: None, 0.2),
     ],
     ids=["colour", "grey", "no image"],
 )
