@@ -5,16 +5,18 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
+from evinsmos_jax.platforms import stored
+
 
 def bilinear(
     image: Float[Array, "H W C"], x: Float[Array, "*S"], y: Float[Array, "*S"]
 ) -> Float[Array, "*S C"]:
     """The image at fractional pixel positions. Beyond its border it repeats its edge."""
     height, width, channels = image.shape
-    x, y = jnp.clip(x, 0, width - 1), jnp.clip(y, 0, height - 1)
+    x, y = stored(jnp.clip(x, 0, width - 1)), stored(jnp.clip(y, 0, height - 1))
     left, top = jnp.floor(x), jnp.floor(y)
     across, down = (x - left)[..., None], (y - top)[..., None]
-    pixels = image.reshape(-1, channels)
+    pixels = stored(image).reshape(-1, channels)
     corner = top.astype(jnp.int32) * width + left.astype(jnp.int32)
     # At the right and bottom edges the wrong neighbours are read, with a weight of zero.
     a, b, c, d = (jnp.take(pixels, corner + step, axis=0, mode="clip") for step in (0, 1, width, width + 1))
@@ -48,7 +50,7 @@ def average_pool(x: Float[Array, "B H W C"], factor: int) -> Float[Array, "B h w
     batch, height, width, channels = x.shape
     squares = x.reshape(batch, height // factor, factor, width // factor, factor, channels)
     cells = [squares[:, :, i, :, j] for i in range(factor) for j in range(factor)]
-    return sum(cells[1:], cells[0]) / factor**2
+    return stored(sum(cells[1:], cells[0]) / factor**2)
 
 
 def enlarge(x: Float[Array, "B h w C"], factor: int) -> Float[Array, "B H W C"]:
@@ -78,10 +80,18 @@ def depth_to_space(x: Float[Array, "B h w D"], factor: int) -> Float[Array, "B H
     return squares.swapaxes(2, 3).reshape(batch, height * factor, width * factor, -1)
 
 
+@jax.jit
+def _repeat_edges(x: Float[Array, "B H W C"]) -> Array:
+    """A border of one pixel, in a third of the kernels that `jnp.pad` takes."""
+    x = stored(x)
+    x = jnp.concatenate([x[:, :, :1], x, x[:, :, -1:]], axis=2)
+    return jnp.concatenate([x[:, :1], x, x[:, -1:]], axis=1)
+
+
 def neighbours(x: Float[Array, "B H W C"], stride: int = 1, mode: str = "constant") -> list[Array]:
     """The map shifted to each of the nine places of a 3x3 window, row by row."""
     _, height, width, _ = x.shape
-    padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), mode)
+    padded = _repeat_edges(x) if mode == "edge" else jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
     return [
         jax.lax.slice(
             padded, (0, i, j, 0), (len(x), i + height, j + width, x.shape[3]), (1, stride, stride, 1)

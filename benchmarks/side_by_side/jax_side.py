@@ -27,6 +27,8 @@ def prepare(case: Case, config: ConfigDict, file: Path) -> Iterator[Work]:
     if case.task == "training":
         config.loss.update(flow="both", matcher="device" if case.form == "jax-device-matcher" else "host")
         return _training(config, weights, batch)
+    if case.device == "cpu":  # As `Detector` does. PyTorch's compiler likewise packs its weights once.
+        weights = Weights(weights.config, network.prepare(weights.variables))
     task = _inference if case.task == "inference" else _stages
     return task(weights, np.asarray(batch.image[:, 0]), np.asarray(batch.motion[:, 0]))
 

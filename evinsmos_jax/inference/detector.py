@@ -48,9 +48,10 @@ class Detector:
         mesh = Mesh(np.array(devices), ("batch",))
         self._by_frame = NamedSharding(mesh, PartitionSpec("batch"))
         # Through the host, since the variables of a run on many machines are not this process's to move.
-        self._variables = jax.device_put(
-            jax.device_get(weights.variables), NamedSharding(mesh, PartitionSpec())
-        )
+        variables = jax.device_get(weights.variables)
+        if devices[0].platform == "cpu":
+            variables = network.prepare(variables)
+        self._variables = jax.device_put(variables, NamedSharding(mesh, PartitionSpec()))
 
     def __call__(
         self,

@@ -1,25 +1,94 @@
 """Convolutions, each in the form that XLA runs fastest. All pad as PyTorch does, by half the kernel."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
+from evinsmos_jax.models import winograd
+from evinsmos_jax.platforms import on_cpu, stored
 from evinsmos_jax.sampling import bilinear, neighbours, pixel_positions
 
 
-def convolve(x: Float[Array, "B H W C"], kernel: Float[Array, "k k C D"], stride: int = 1) -> Array:
-    """An ordinary convolution."""
+def convolve(
+    x: Float[Array, "B H W C"],
+    kernel: Float[Array, "k k C D"],
+    stride: int = 1,
+    transformed: Float[Array, "36 C D"] | None = None,
+) -> Array:
+    """An ordinary convolution. `transformed` is the kernel in Winograd's form, if that is at hand."""
     if len(kernel) == 1:
-        return x[:, ::stride, ::stride] @ kernel[0, 0]
+        return as_matrix(lambda rows: rows @ kernel[0, 0], x[:, ::stride, ::stride])
+    if stride == 1 and x.dtype == jnp.float32 and suits_winograd(kernel.shape):
+        return _wide(x, kernel, transformed)
+    return _direct(x, kernel, stride)
+
+
+def as_matrix(linear: Callable[[Array], Array], x: Float[Array, "... C"]) -> Float[Array, "... D"]:
+    """A layer applied to `x` as rows. With more axes, its weights' gradient would take a slow transpose."""
+    return linear(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], -1)
+
+
+def suits_winograd(kernel_shape: tuple[int, ...]) -> bool:
+    """With fewer channels, its transforms cost more than it saves."""
+    return kernel_shape[:2] == (3, 3) and min(kernel_shape[2:]) >= 64
+
+
+def _direct(x: Array, kernel: Array, stride: int = 1) -> Array:
     padding = [(len(kernel) // 2,) * 2] * 2
     layout = ("NHWC", "HWIO", "NHWC")
     return jax.lax.conv_general_dilated(x, kernel, (stride, stride), padding, dimension_numbers=layout)
 
 
+@jax.custom_vjp
+@jax.jit
+def _wide(x: Array, kernel: Array, transformed: Array | None) -> Array:
+    def rewrite() -> Array:
+        return winograd.convolve(x, winograd.transform_kernel(kernel) if transformed is None else transformed)
+
+    return on_cpu(rewrite, lambda: _direct(x, kernel))
+
+
+@jax.jit
+def _wide_backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array, None]:
+    def rewrite(x: Array, kernel: Array) -> tuple[Array, Array]:
+        turned = winograd.transform_kernel(kernel[::-1, ::-1].swapaxes(2, 3))
+        return winograd.convolve(grad, turned), winograd.kernel_gradient(x, grad)
+
+    by_input, by_kernel = on_cpu(rewrite, lambda x, kernel: jax.vjp(_direct, x, kernel)[1](grad), *saved)
+    return by_input, by_kernel, None
+
+
+_wide.defvjp(lambda x, kernel, transformed: (_wide(x, kernel, transformed), (x, kernel)), _wide_backward)
+
+
+def query_convolution(
+    queries: Float[Array, "B Q D"], x: Float[Array, "B H W C"], kernel: Float[Array, "3 3 C D"], bias: Array
+) -> Float[Array, "B Q H W"]:
+    """The product of each query with each pixel of a 3x3 convolution, in float32."""
+
+    def plain() -> Array:
+        return jnp.einsum(
+            "bqd,bhwd->bqhw", queries, _direct(x, kernel) + bias, preferred_element_type=jnp.float32
+        )
+
+    def queries_first() -> Array:
+        """The convolution then has Q outputs instead of D."""
+        own = jnp.einsum("bqd,ijcd->bcijq", queries, kernel).reshape(len(x), x.shape[-1], -1)
+        taps = jnp.einsum("bhwc,bcn->bhwn", x, own).reshape(*x.shape[:3], 9, -1).astype(jnp.float32)
+        padded = jnp.pad(taps, ((0, 0), (1, 1), (1, 1), (0, 0), (0, 0)))
+        height, width = x.shape[1:3]
+        terms = [padded[:, i : i + height, j : j + width, 3 * i + j] for i in range(3) for j in range(3)]
+        return jnp.moveaxis(stored(sum(terms, (queries @ bias)[:, None, None])), -1, 1)
+
+    return on_cpu(queries_first, plain)
+
+
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+@functools.partial(jax.jit, static_argnums=2)
 def depthwise(x: Float[Array, "B H W C"], kernel: Float[Array, "3 3 1 C"], stride: int) -> Array:
     """A depthwise 3x3 convolution as nine shifted multiply-adds: on a CPU, a grouped one is 35x slower."""
     taps = kernel.reshape(9, -1).astype(jnp.float32)
@@ -31,17 +100,39 @@ def _depthwise_forward(x: Array, kernel: Array, stride: int) -> tuple[Array, tup
     return depthwise(x, kernel, stride), (x, kernel)
 
 
+@functools.partial(jax.jit, static_argnums=0)
 def _depthwise_backward(stride: int, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
     """The input's gradient is one more depthwise pass, where autodiff would add up nine padded copies."""
     x, kernel = saved
     gaps = [(0, (side - 1) % stride, stride - 1) for side in x.shape[1:3]]
     spread = jax.lax.pad(grad, jnp.zeros((), grad.dtype), [(0, 0, 0), *gaps, (0, 0, 0)])
-    # One reduction of all nine products reads the maps once. Nine sums would each copy them first.
-    products = [shifted * grad.astype(jnp.float32) for shifted in neighbours(x, stride)]
-    taps = jax.lax.reduce(products, [0.0] * 9, lambda a, b: list(map(jnp.add, a, b)), (0, 1, 2))
-    return depthwise(spread, kernel[::-1, ::-1], 1), jnp.stack(taps).reshape(kernel.shape).astype(
-        kernel.dtype
-    )
+    forms = (functools.partial(form, stride) for form in (_taps_row_by_row, _taps_at_once))
+    taps = on_cpu(*forms, x, grad.astype(jnp.float32)).reshape(kernel.shape).astype(kernel.dtype)
+    return depthwise(spread, kernel[::-1, ::-1], 1), taps
+
+
+def _taps_at_once(stride: int, x: Array, grad: Array) -> Float[Array, "9 C"]:
+    """One reduction of all nine products reads the maps once. Nine sums would each copy them first."""
+    products = [shifted * grad for shifted in neighbours(x, stride)]
+    return jnp.stack(jax.lax.reduce(products, [0.0] * 9, lambda a, b: list(map(jnp.add, a, b)), (0, 1, 2)))
+
+
+def _taps_row_by_row(stride: int, x: Array, grad: Array) -> Float[Array, "9 C"]:
+    """XLA does not vectorise that reduction for a CPU. Sums the size of a row are, and they stay in cache."""
+    batch, height, width, channels = grad.shape
+    padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    rows = padded.reshape(-1, *padded.shape[2:])
+
+    def add(sums: list[Array], step: tuple[Array, Array]) -> tuple[list[Array], None]:
+        top, grad_row = step
+        window = jax.lax.dynamic_slice_in_dim(rows, top, 3, allow_negative_indices=False)
+        shifted = (jax.lax.slice_in_dim(window, j, j + x.shape[2], stride, axis=1) for j in range(3))
+        return [total + part * grad_row for total, part in zip(sums, shifted, strict=True)], None
+
+    tops = (padded.shape[1] * jnp.arange(batch)[:, None] + stride * jnp.arange(height)).ravel()
+    start = [jnp.zeros((3, width, channels))] * 3
+    sums, _ = jax.lax.scan(add, start, (tops, grad.reshape(-1, width, channels)))
+    return jnp.stack(sums, axis=1).sum(axis=2).reshape(9, channels)
 
 
 depthwise.defvjp(_depthwise_forward, _depthwise_backward)

@@ -7,6 +7,7 @@ from jax import Array
 from jaxtyping import Float
 
 from evinsmos_jax.models.layers import Conv, ConvNorm, dense, layer_norm
+from evinsmos_jax.platforms import stored
 
 
 def transposed_attention(
@@ -36,7 +37,7 @@ class AttentionBlock(nn.Module):
         batch, _, _, channels = queries.shape
         queries, context = layer_norm(queries, "query_norm"), layer_norm(context, "context_norm")
         query, key, value = (
-            Conv(None, name=name)(x).reshape(batch, -1, channels)
+            stored(Conv(None, name=name)(x)).reshape(batch, -1, channels)
             for name, x in (("query", queries), ("key", context), ("value", context))
         )
         temperature = jnp.exp(self.param("log_temperature", nn.initializers.zeros, (self.heads,)))

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from evinsmos_jax.models.layers import Conv, ConvGroupNorm, dense, layer_norm
+from evinsmos_jax.models.layers import ConvGroupNorm, QueryConv, dense, layer_norm
 from evinsmos_jax.models.transformer import Attention, Perceptron, sine_positions
 from evinsmos_jax.sampling import enlarge
 
@@ -30,13 +30,12 @@ class MaskDecoder(nn.Module):
     @nn.compact
     def __call__(self, texture: list[Array], embeddings: Float[Array, "B Q C"]) -> Float[Array, "B Q h w"]:
         width = embeddings.shape[-1]
-        x = Conv(width, name="embedding")(FeaturePyramid((width,) * 4, name="pyramid")(texture))
-        x += self.param("bias", nn.initializers.zeros, (width,)).astype(x.dtype)
-        return jnp.einsum("bqc,bhwc->bqhw", embeddings, x, preferred_element_type=jnp.float32)
+        x = FeaturePyramid((width,) * 4, name="pyramid")(texture)
+        return QueryConv(name="embedding")(x, self.param("bias", nn.initializers.zeros, (width,)), embeddings)
 
 
 class MotionClassifier(nn.Module):
-    """A DETR decoder over the coarsest f_M. Gives each query's log-odds of moving, and its motion embedding."""
+    """A DETR decoder over the coarsest f_M. Gives each query's log-odds of moving, and its embedding."""
 
     width: int
     queries: int

@@ -12,6 +12,8 @@ from evinsmos_jax.models import convolution
 
 DEVICES = "devices"
 """The name of the training step's pmap axis."""
+PREPARED = "prepared"
+"""The collection of what `network.prepare` works out from the weights ahead of time. It may be absent."""
 FROM_ZERO = "_delta"
 """A layer whose name ends so gives a correction, and starts at zero."""
 
@@ -19,7 +21,7 @@ FROM_ZERO = "_delta"
 def dense(x: Float[Array, "... C"], features: int, name: str) -> Float[Array, "... D"]:
     """A linear layer, which on a map is a 1x1 convolution."""
     init = nn.initializers.zeros if name.endswith(FROM_ZERO) else nn.initializers.lecun_normal()
-    return nn.Dense(features, dtype=x.dtype, kernel_init=init, name=name)(x)
+    return convolution.as_matrix(nn.Dense(features, dtype=x.dtype, kernel_init=init, name=name), x)
 
 
 def layer_norm(x: Float[Array, "... C"], name: str) -> Float[Array, "... C"]:
@@ -42,13 +44,24 @@ class Conv(nn.Module):
         if self.features is None:
             return convolution.depthwise(x, kernel, self.stride)
         if not self.deformable:
-            return convolution.convolve(x, kernel, self.stride)
+            return convolution.convolve(x, kernel, self.stride, self.get_variable(PREPARED, "kernel"))
         steer = nn.Conv(
             27, (3, 3), self.stride, 1, dtype=x.dtype, kernel_init=nn.initializers.zeros, name="steer_delta"
         )(x)
         steer = steer.reshape(*steer.shape[:3], 9, 3)
         # Gains start at one, so that ImageNet weights give the features that they were trained to.
         return convolution.deformable(x, kernel, steer[..., :2], 2 * nn.sigmoid(steer[..., 2]), self.stride)
+
+
+class QueryConv(nn.Module):
+    """A 3x3 convolution plus `bias`, of which only the product with each query is wanted."""
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "B H W C"], bias: Float[Array, " D"], queries: Float[Array, "B Q D"]
+    ) -> Float[Array, "B Q H W"]:
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (3, 3, x.shape[-1], len(bias)))
+        return convolution.query_convolution(queries, x, kernel.astype(x.dtype), bias.astype(x.dtype))
 
 
 class BatchNorm(nn.Module):

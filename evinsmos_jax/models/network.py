@@ -14,10 +14,12 @@ from jaxtyping import Float, UInt8
 
 from evinsmos_jax.errors import check_choice
 from evinsmos_jax.models.config import ModelConfig
+from evinsmos_jax.models.convolution import suits_winograd
 from evinsmos_jax.models.fast import FastNetwork
-from evinsmos_jax.models.layers import FROM_ZERO
+from evinsmos_jax.models.layers import FROM_ZERO, PREPARED
 from evinsmos_jax.models.outputs import Outputs, Prediction, upsample, upsample_flow
 from evinsmos_jax.models.paper import PaperNetwork
+from evinsmos_jax.models.winograd import transform_kernel
 
 _NEVER = -1e4  # Log-odds whose probability is exactly zero in float32.
 
@@ -62,6 +64,13 @@ def initial_variables(config: ModelConfig, seed: int = 0) -> dict:
         return np.full(shape, path[-1] in ("scale", "variance"), np.float32)
 
     return traverse_util.path_aware_map(lambda path, leaf: draw(path, leaf.shape), variable_shapes(config))
+
+
+def prepare(variables: dict) -> dict:
+    """The variables plus each wide kernel in the form that a CPU would otherwise derive for every frame."""
+    kernels = traverse_util.flatten_dict(variables["params"])
+    wide = {path: kernel for path, kernel in kernels.items() if suits_winograd(kernel.shape)}
+    return {**variables, PREPARED: traverse_util.unflatten_dict(jax.tree.map(transform_kernel, wide))}
 
 
 def run(

@@ -3,7 +3,9 @@ import numpy as np
 import pytest
 from scipy.ndimage import map_coordinates
 
+from evinsmos_jax.models import convolution, network
 from evinsmos_jax.models.convolution import convolve, deformable, depthwise
+from evinsmos_jax.models.layers import Conv
 
 
 def plain(x, kernel, stride):
@@ -21,20 +23,59 @@ def plain(x, kernel, stride):
     )
 
 
-@pytest.mark.parametrize("size", [(6, 8), (7, 9)])
-@pytest.mark.parametrize("stride", [1, 2])
-@pytest.mark.parametrize(("rewrite", "shape"), [(depthwise, (3, 3, 1, 5)), (convolve, (1, 1, 5, 4))])
-def test_rewrites_equal_the_plain_form_with_gradients(rewrite, shape, stride, size):
+@pytest.fixture(params=["cpu", "elsewhere"])
+def either_form(request, monkeypatch):
+    """Runs a test on the CPU's rewrites, then on the forms that other platforms take."""
+    if request.param == "elsewhere":
+        monkeypatch.setattr(convolution, "on_cpu", lambda rewrite, plain, *operands: plain(*operands))
+    jax.clear_caches()
+    yield
+    jax.clear_caches()
+
+
+def assert_same_with_gradients(ours, theirs, *shapes):
     random = np.random.default_rng(0)
-    x, kernel = random.standard_normal((2, *size, 5), np.float32), random.standard_normal(shape, np.float32)
+    inputs = [random.standard_normal(shape, np.float32) for shape in shapes]
 
-    def value_and_gradients(form):
-        value, pull = jax.vjp(lambda x, kernel: form(x, kernel, stride), x, kernel)
-        return value, *pull(jax.numpy.cos(value))
+    def value_and_gradients(form, *inputs):
+        value, pull = jax.vjp(form, *inputs)
+        return value, *pull(np.random.default_rng(1).standard_normal(value.shape, np.float32))
 
-    ours, theirs = (jax.jit(value_and_gradients, static_argnums=0)(form) for form in (rewrite, plain))
-    for a, b in zip(ours, theirs, strict=True):
-        np.testing.assert_allclose(a, b, atol=2e-4)
+    results = (jax.jit(value_and_gradients, static_argnums=0)(form, *inputs) for form in (ours, theirs))
+    for found, expected in zip(*results, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())
+
+
+@pytest.mark.usefixtures("either_form")
+@pytest.mark.parametrize("size", [(8, 6), (7, 9)])
+@pytest.mark.parametrize(
+    ("rewrite", "channels", "kernel", "stride"),
+    [
+        (depthwise, 5, (3, 3, 1, 5), 1),
+        (depthwise, 5, (3, 3, 1, 5), 2),
+        (convolve, 5, (1, 1, 5, 4), 2),
+        (convolve, 64, (3, 3, 64, 80), 1),
+    ],
+)
+def test_rewrites_equal_the_plain_form_with_gradients(rewrite, channels, kernel, stride, size):
+    forms = (lambda x, kernel, form=form: form(x, kernel, stride) for form in (rewrite, plain))
+    assert_same_with_gradients(*forms, (2, *size, channels), kernel)
+
+
+@pytest.mark.usefixtures("either_form")
+def test_queries_may_be_applied_before_the_convolution():
+    def convolution_first(queries, x, kernel, bias):
+        return jax.numpy.einsum("bqd,bhwd->bqhw", queries, plain(x, kernel, 1) + bias)
+
+    shapes = (2, 3, 4), (2, 6, 7, 5), (3, 3, 5, 4), (4,)
+    assert_same_with_gradients(convolution.query_convolution, convolution_first, *shapes)
+
+
+def test_a_prepared_kernel_is_used_and_changes_nothing():
+    random = np.random.default_rng(0)
+    x, kernel = (random.standard_normal(shape, np.float32) for shape in ((1, 2, 5, 64), (3, 3, 64, 64)))
+    prepared = network.prepare({"params": {"kernel": kernel}}) | {"params": {"kernel": 0 * kernel}}
+    np.testing.assert_allclose(jax.jit(Conv(64).apply)(prepared, x), plain(x, kernel, 1), atol=1e-3)
 
 
 @pytest.mark.parametrize("stride", [1, 2])
