@@ -1,5 +1,7 @@
 """The voxel grid of Eq. 1, with ON and OFF events kept apart."""
 
+import itertools
+
 import numpy as np
 from jaxtyping import Float32
 
@@ -35,14 +37,18 @@ def voxelize(
     events.check_inside(size)
 
     grid = np.zeros(height * width * 2 * bins, np.float32)
-    bins_per_us = np.float32((bins - 1) / max(end - start, 1))
-    for first in range(0, len(events), _BLOCK):
-        block = events[first : first + _BLOCK]
-        position = np.minimum((block.t_us - start).astype(np.float32) * bins_per_us, bins - 1)
-        lower = np.minimum(np.floor(position), bins - 2)
-        upper_share = position - lower
-        pixel = block.y.astype(np.intp) * width + block.x
-        index = (pixel * 2 + ~block.p) * bins + lower.astype(np.intp)
-        np.add.at(grid, index, 1 - upper_share)
-        np.add.at(grid[1:], index, upper_share)
+    # Each bin with the next as one complex number, so that a single scatter adds both shares.
+    pairs = np.ndarray(len(grid) - 1, np.complex64, grid, strides=grid.strides)
+    span = max(end - start, 1)
+    # Events are in time order, so those between two bins are one run.
+    turns = np.searchsorted(events.t_us, [start - (-span * i // (bins - 1)) for i in range(1, bins - 1)])
+    for lower, (first, last) in enumerate(itertools.pairwise([0, *turns, len(events)])):
+        for at in range(first, last, _BLOCK):
+            block = events[at : min(at + _BLOCK, last)]
+            position = (block.t_us - start).astype(np.float32) * np.float32((bins - 1) / span)
+            upper_share = np.clip(position - lower, 0, 1)
+            shares = np.empty(len(block), np.complex64)
+            shares.real, shares.imag = 1 - upper_share, upper_share
+            cell = (block.y.astype(np.int32) * width + block.x) * 2 + ~block.p
+            np.add.at(pairs[lower:], np.multiply(cell, bins, dtype=np.intp), shares)
     return grid.reshape(height, width, 2 * bins)
