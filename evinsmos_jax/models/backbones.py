@@ -8,6 +8,7 @@ from jax import Array
 from jaxtyping import Float
 
 from evinsmos_jax.models.layers import ConvNorm
+from evinsmos_jax.platforms import stored
 from evinsmos_jax.sampling import depth_to_space, neighbours
 
 
@@ -32,7 +33,7 @@ class ResNet50(nn.Module):
                 y = layer(4 * width, 1, activation=None, name=f"{name}.conv3")(y)
                 if block == 0:
                     x = layer(4 * width, 1, stride, activation=None, name=f"{name}.downsample.0")(x)
-                x = nn.relu(x + y)
+                x = stored(nn.relu(x + y))
             levels.append(x)
         return levels
 

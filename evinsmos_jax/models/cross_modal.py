@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from evinsmos_jax.models.layers import Conv, ConvNorm, dense, layer_norm
+from evinsmos_jax.models.layers import Conv, ConvNorm, dense, gelu, layer_norm
 from evinsmos_jax.platforms import stored
 
 
@@ -48,7 +48,7 @@ class AttentionBlock(nn.Module):
         gate, signal = (
             Conv(None, name=f"{name}_depthwise")(dense(normed, hidden, name)) for name in ("gate", "signal")
         )
-        return x + dense(nn.gelu(gate, approximate=False) * signal, channels, "feedforward_out")
+        return x + dense(gelu(gate) * signal, channels, "feedforward_out")
 
 
 class Projection(nn.Module):

@@ -9,6 +9,7 @@ from jax import Array
 from jaxtyping import Float
 
 from evinsmos_jax.models import convolution
+from evinsmos_jax.platforms import on_cpu
 
 DEVICES = "devices"
 """The name of the training step's pmap axis."""
@@ -26,6 +27,11 @@ def dense(x: Float[Array, "... C"], features: int, name: str) -> Float[Array, ".
 
 def layer_norm(x: Float[Array, "... C"], name: str) -> Float[Array, "... C"]:
     return nn.LayerNorm(epsilon=1e-5, dtype=x.dtype, name=name)(x)
+
+
+def gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
+    """The exact GELU. JAX's own takes `erfc`, which on a CPU costs several times what `erf` does."""
+    return on_cpu(lambda x: x * (0.5 + 0.5 * jax.lax.erf(x * 0.5**0.5)), lambda x: nn.gelu(x, False), x)
 
 
 class Conv(nn.Module):
@@ -91,6 +97,24 @@ class BatchNorm(nn.Module):
         return (x * gain + (bias - mean * gain)).astype(x.dtype)
 
 
+class GroupNorm(nn.Module):
+    """Group norm with 32 groups."""
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W C"]:
+        channels, wide = x.shape[-1], x.astype(jnp.float32)
+        scale = self.param("scale", nn.initializers.ones, (channels,))
+        bias = self.param("bias", nn.initializers.zeros, (channels,))
+
+        def by_group(y: Array) -> Float[Array, "B 1 1 C"]:
+            return y.reshape(len(y), 1, 1, -1, 32, channels // 32).mean((3, 5)).repeat(channels // 32, -1)
+
+        # A CPU is five times as fast if it averages over the pixels first.
+        mean, square = (on_cpu(lambda y: by_group(y.mean((1, 2))), by_group, y) for y in (wide, wide**2))
+        gain = scale * jax.lax.rsqrt(jnp.maximum(square - mean**2, 0) + 1e-5)
+        return ((x - mean) * gain + bias).astype(x.dtype)
+
+
 class ConvNorm(nn.Module):
     """Convolution, batch norm, activation."""
 
@@ -116,4 +140,4 @@ class ConvGroupNorm(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W D"]:
         x = Conv(self.features, name="conv")(x)
-        return nn.relu(nn.GroupNorm(32, epsilon=1e-5, dtype=x.dtype, name="norm")(x))
+        return nn.relu(GroupNorm(name="norm")(x))

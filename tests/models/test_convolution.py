@@ -6,6 +6,7 @@ from scipy.ndimage import map_coordinates
 from evinsmos_jax.models import convolution, network
 from evinsmos_jax.models.convolution import convolve, deformable, depthwise
 from evinsmos_jax.models.layers import Conv
+from tests.models.gradients import assert_same_with_gradients
 
 
 def plain(x, kernel, stride):
@@ -21,29 +22,6 @@ def plain(x, kernel, stride):
         groups,
         precision="highest",
     )
-
-
-@pytest.fixture(params=["cpu", "elsewhere"])
-def either_form(request, monkeypatch):
-    """Runs a test on the CPU's rewrites, then on the forms that other platforms take."""
-    if request.param == "elsewhere":
-        monkeypatch.setattr(convolution, "on_cpu", lambda rewrite, plain, *operands: plain(*operands))
-    jax.clear_caches()
-    yield
-    jax.clear_caches()
-
-
-def assert_same_with_gradients(ours, theirs, *shapes):
-    random = np.random.default_rng(0)
-    inputs = [random.standard_normal(shape, np.float32) for shape in shapes]
-
-    def value_and_gradients(form, *inputs):
-        value, pull = jax.vjp(form, *inputs)
-        return value, *pull(np.random.default_rng(1).standard_normal(value.shape, np.float32))
-
-    results = (jax.jit(value_and_gradients, static_argnums=0)(form, *inputs) for form in (ours, theirs))
-    for found, expected in zip(*results, strict=True):
-        np.testing.assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())
 
 
 @pytest.mark.usefixtures("either_form")
