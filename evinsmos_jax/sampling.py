@@ -13,10 +13,10 @@ def bilinear(
 ) -> Float[Array, "*S C"]:
     """The image at fractional pixel positions. Beyond its border it repeats its edge."""
     height, width, channels = image.shape
-    x, y = stored(jnp.clip(x, 0, width - 1)), stored(jnp.clip(y, 0, height - 1))
+    x, y = jnp.clip(x, 0, width - 1), jnp.clip(y, 0, height - 1)
     left, top = jnp.floor(x), jnp.floor(y)
     across, down = (x - left)[..., None], (y - top)[..., None]
-    pixels = stored(image).reshape(-1, channels)
+    pixels = image.reshape(-1, channels)
     corner = top.astype(jnp.int32) * width + left.astype(jnp.int32)
     # At the right and bottom edges the wrong neighbours are read, with a weight of zero.
     a, b, c, d = (jnp.take(pixels, corner + step, axis=0, mode="clip") for step in (0, 1, width, width + 1))
@@ -32,7 +32,7 @@ def pixel_positions(size: tuple[int, ...]) -> Float[Array, "H W 2"]:
 def warp(images: Float[Array, "B H W C"], flow: Float[Array, "B H W 2"]) -> Float[Array, "B H W C"]:
     """What each image shows at the end of each pixel's flow vector."""
     target = pixel_positions(images.shape[1:3]) + flow
-    return jax.vmap(bilinear)(images, target[..., 0], target[..., 1])
+    return jax.vmap(bilinear)(stored(images), stored(target[..., 0]), stored(target[..., 1]))
 
 
 def pad_to_multiple(x: Float[Array, "B H W C"], multiple: int, mode: str = "constant") -> Array:
@@ -82,7 +82,7 @@ def depth_to_space(x: Float[Array, "B h w D"], factor: int) -> Float[Array, "B H
 
 @jax.jit
 def _repeat_edges(x: Float[Array, "B H W C"]) -> Array:
-    """A border of one pixel, in a third of the kernels that `jnp.pad` takes."""
+    """A border of one pixel. With `jnp.pad`, a CPU would compute `x` again for each side."""
     x = stored(x)
     x = jnp.concatenate([x[:, :, :1], x, x[:, :, -1:]], axis=2)
     return jnp.concatenate([x[:, :1], x, x[:, -1:]], axis=1)

@@ -107,7 +107,7 @@ class FastNetwork(nn.Module):
     ) -> Outputs:
         width = self.config.width
         factor = math.ceil(math.sqrt(image.shape[2] * image.shape[3] / WORKING_PIXELS))
-        # Repeating the edge keeps the border moving with the scene, where zeros would look like a still frame.
+        # A repeated edge moves with the scene, where zeros would look like a still frame.
         image, grid = (
             average_pool(pad_to_multiple(x[:, 0], 16 * factor, "edge"), factor) for x in (image / 255, grid)
         )

@@ -26,9 +26,9 @@ class FlowUpdate(nn.Module):
     def __call__(self, flow: Array, hidden: list[Array], pairs: list[Pair]) -> tuple[Array, Array]:
         # No gradient passes through a warp: its transpose is a scatter, which is slow and not repeatable.
         flow = jax.lax.stop_gradient(flow)
-        steps, clues = zip(*(evidence(pair, flow) for pair in pairs), strict=True)
+        steps, signs = zip(*(evidence(pair, flow) for pair in pairs), strict=True)
         relative = flow - flow.mean(axis=(1, 2), keepdims=True)
-        clues = jnp.concatenate([*clues, compress(flow), compress(relative)], axis=-1)
+        clues = jnp.concatenate([*signs, compress(flow), compress(relative)], axis=-1)
         width = hidden[0].shape[-1]
         x = ConvNorm(width, 1, name="join")(
             jnp.concatenate([*hidden, clues.astype(hidden[0].dtype)], axis=-1)
@@ -53,7 +53,8 @@ class FlowEstimator(nn.Module):
         flow = jnp.zeros((*features[16].shape[:3], 2))
         for _ in range(2):  # One shift of the whole image first, which reaches further than any patch.
             flow += 16 * solve(normal_equations(pairs[16][0], flow).mean(axis=(1, 2), keepdims=True))
-        flows, hidden = [], {}
+        flows = []
+        hidden: dict[int, Array] = {}
         for level, (stride, pair_stride) in enumerate(_LEVELS):
             inputs = [features[stride]]
             if stride in hidden:

@@ -68,5 +68,5 @@ def _norm_name(layer: str) -> str:
 
 
 def _adapt_stem(kernel: np.ndarray, channels: int) -> np.ndarray:
-    """Repeats the RGB filters over other channels, so that each time bin starts with a filter of its own kind."""
+    """Repeats the RGB filters over other channels, so that each time bin starts with a filter of its own."""
     return kernel[:, :, np.arange(channels) % 3] * (3 / channels)

@@ -85,9 +85,8 @@ def event_pair(grid: Float[Array, "B H W C"]) -> Pair:
         jnp.concatenate([_weighted_sum(grid, np.r_[part, none]), _weighted_sum(grid, np.r_[none, part])], -1)
         for part in (time < 0.5, time > 0.5)
     )
-    return Pair(
-        *(0.25 * jnp.log1p(jnp.minimum(view, MAX_COUNT)) for view in (before, after)), 1, _EVENT_SHARE
-    )
+    before, after = (0.25 * jnp.log1p(jnp.minimum(view, MAX_COUNT)) for view in (before, after))
+    return Pair(before, after, 1, _EVENT_SHARE)
 
 
 def normal_equations(pair: Pair, flow: Float[Array, "B h w 2"]) -> Float[Array, "B h w 6"]:

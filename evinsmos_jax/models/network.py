@@ -56,14 +56,15 @@ def initial_variables(config: ModelConfig, seed: int = 0) -> dict:
     """
     random = np.random.default_rng(seed)
 
-    def draw(path: tuple[str, ...], shape: tuple[int, ...]) -> np.ndarray:
+    def draw(path: tuple, shape: tuple[int, ...]) -> np.ndarray:
         if path[-1] == "queries":
             return random.standard_normal(shape, np.float32)
         if path[-1] == "kernel" and not path[-2].endswith(FROM_ZERO):
             return random.standard_normal(shape, np.float32) / math.sqrt(math.prod(shape[:-1]))
         return np.full(shape, path[-1] in ("scale", "variance"), np.float32)
 
-    return traverse_util.path_aware_map(lambda path, leaf: draw(path, leaf.shape), variable_shapes(config))
+    drawn = traverse_util.path_aware_map(lambda path, leaf: draw(path, leaf.shape), variable_shapes(config))
+    return dict(drawn)
 
 
 def prepare(variables: dict) -> dict:

@@ -28,7 +28,7 @@ class Weights:
     config: ModelConfig
     variables: dict
     protocol: dict = dataclasses.field(default_factory=dict)
-    """How the training config scores its dataset: `min_frame_pixels`, `min_object_pixels`, `input_flow_dir`."""
+    """How training scores its dataset: `min_frame_pixels`, `min_object_pixels`, `input_flow_dir`."""
 
 
 def save_weights(path: str | os.PathLike, weights: Weights, dtype: DTypeLike = np.float32) -> None:
