@@ -123,11 +123,11 @@ def test_a_bad_config_file_gets_one_line(refusal, tmp_path, body, message):
     [
         (
             f"--config={CONFIGS}/evimo.py",
-            "python -m data_prep.evimo --download --raw=datasets/evimo-raw --out=datasets/evimo",
+            "python -m data_prep.evimo --download --raw=raw/evimo --out=datasets/evimo",
         ),
         (
             f"--config={CONFIGS}/ablation.py:signed_grid",
-            "python -m data_prep.ekubric --raw=EKUBRIC --out=datasets/ekubric --bins=10",
+            "python -m data_prep.ekubric --raw=raw/ekubric --out=datasets/ekubric --bins=10",
         ),
         ("--config.data.dir=my data", "evinsmos prepare SOURCE --out='my data'"),
     ],

@@ -20,7 +20,7 @@ KEPT = 3
 def _checksum(state: TrainState) -> int:
     total = 0
     for leaf in jax.tree.leaves(state):
-        total = zlib.crc32(np.ascontiguousarray(leaf), total)
+        total = zlib.crc32(np.ascontiguousarray(leaf).data, total)
     return total
 
 

@@ -25,7 +25,6 @@ from evinsmos_jax.training.store import Store, weights_of
 
 log = logging.getLogger(__name__)
 
-_weights = weights_of
 MAX_SKIPPED_IN_A_ROW = 10
 _ASK_EVERY = 10  # Steps between asking other processes about signals, which makes the devices wait.
 

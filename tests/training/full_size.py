@@ -41,7 +41,8 @@ def tpu(config):
     jax.config.update("jax_num_cpu_devices", DEVICES)
     exported = jax.export.export(jax.jit(make_step(config)), platforms=["tpu"])(*arguments(config, DEVICES))
     text = exported.mlir_module()
-    counts = {word: text.count(word) for word in ("all_reduce", "all_gather", "callback", "bf16")}
+    words = "all_reduce", "all_gather", "callback", "bf16", "optimization_barrier"
+    counts = {word: text.count(word) for word in words}
     return {"platforms": exported.platforms, "devices": exported.nr_devices, **counts}
 
 

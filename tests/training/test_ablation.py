@@ -39,6 +39,8 @@ def shared_variables(model):
     """A variable's value follows from its name and shape, so that rows differ only by what they compute."""
 
     def draw(path, start):
+        if path == ("params", "log_temperature"):
+            return start + 3  # At its first value, only the closest pairs count in the contrastive loss.
         random = np.random.default_rng(zlib.crc32("/".join(path).encode()))
         noise = random.standard_normal(start.shape, np.float32)
         return noise / np.float32(np.sqrt(start[..., 0].size)) if start.ndim > 1 else start

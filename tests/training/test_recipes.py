@@ -40,7 +40,7 @@ def test_evimos_published_layout_trains_resnet_50(tmp_path):
 
     logged = tensorboard(tmp_path / "run")
     for name in ("class", "focal", "dice", "contrastive", "photometric"):
-        assert [step for step, value in logged[f"train/{name}"] if 0 < value < np.inf] == [1, 2, 3], name
+        assert [step for step, value in logged[f"train/{name}"] if 0 < abs(value) < np.inf] == [1, 2, 3], name
     assert logged["train/skipped_steps"][-1] == (3, 0) and logged["eval/mIoU_01"][0][0] == 3
     weights = load_weights(tmp_path / "run")
     assert (weights.config.backbone, weights.protocol["min_frame_pixels"]) == ("resnet50", 400)
@@ -57,3 +57,4 @@ def test_ekubrics_step_with_the_device_matcher_lowers_for_eight_tpu_devices():
     found = json.loads(python("-m", "tests.training.full_size", "tpu", *(f"--config.{c}" for c in changes)))
     assert (found["platforms"], found["devices"], found["callback"]) == (["tpu"], 8, 0)
     assert found["all_reduce"] and found["all_gather"] and found["bf16"]
+    assert found["optimization_barrier"] >= 5  # Two backbones and three CMA levels are rematerialised.

@@ -52,7 +52,6 @@ def test_a_step_of_the_papers_architecture_is_the_same_on_one_device_and_two(tmp
     ends = np.cumsum(found["sizes"])[:-1]
     parts = zip(found["parts"], *(np.split(found[f"gradient-{n}"], ends) for n in (1, 2)), strict=True)
     for name, one, two in parts:  # Part by part, so that a small gradient cannot hide behind a large one.
-        print(name, np.linalg.norm(two - one) / np.linalg.norm(one))
         assert np.linalg.norm(two - one) < 0.01 * np.linalg.norm(one), name
 
 
