@@ -1,4 +1,4 @@
-"""`make demo`: trains the shipped model briefly on built-in scenes, scores unseen ones, and writes a video."""
+"""`make demo`: trains the shipped model briefly on built-in scenes, scores others, and writes a video."""
 
 import time
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 
 from evinsmos_jax import presets
+from evinsmos_jax.allocator import keep_freed_memory
 from evinsmos_jax.data.scenes.examples import scene_sequence
 from evinsmos_jax.errors import command_line
 from evinsmos_jax.inference.results import write_results
@@ -16,6 +17,7 @@ SIZE = (144, 192)
 
 
 def main() -> None:
+    keep_freed_memory()
     folder = Path("runs", time.strftime("demo-%Y%m%d-%H%M%S"))
     config = presets.fast()
     config.data.update(crop=SIZE, max_objects=3)

@@ -1,6 +1,9 @@
 """Feeds training and evaluation from a prepared dataset."""
 
+import multiprocessing
+import os
 import sys
+import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -61,6 +64,13 @@ def train_batches(
 def _start_worker(index: int, count: int) -> None:
     jax.config.update("jax_platforms", "cpu")
     cv2.setNumThreads(1)
+    threading.Thread(target=_end_with, args=(multiprocessing.parent_process(),), daemon=True).start()
+
+
+def _end_with(parent: Any) -> None:
+    """A killed run cannot close its workers."""
+    parent.join()
+    os._exit(1)
 
 
 def examples(

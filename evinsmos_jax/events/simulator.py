@@ -30,7 +30,7 @@ def find_crossings(
     on: Float[Array, "#H #W"] | float = CONTRAST,
     off: Float[Array, "#H #W"] | float = CONTRAST,
 ) -> tuple[Float[Array, "H W"], Crossings]:
-    """Each pixel's reference level after the frames, and its events, with log brightness linear between them."""
+    """Each pixel's last reference level, and its events, with log brightness linear between the frames."""
 
     def step(level: Array, ends: tuple[Array, Array]) -> tuple[Array, Crossings]:
         before, after = ends

@@ -30,7 +30,7 @@ def solve(costs: Float[np.ndarray, "B N Q"], valid: Bool[np.ndarray, "B N"]) -> 
     problems, objects, queries = costs.shape
     query_of, object_of = np.full((problems, objects), -1, np.int32), np.full((problems, queries), -1)
     prices = np.zeros((problems, queries))
-    for new in np.flatnonzero(valid.any(axis=0)):
+    for new in np.flatnonzero(valid.any(axis=0)).tolist():
         open_ = np.flatnonzero(valid[:, new])
         ends, came_from, distance, settled = _search(costs[open_], prices[open_], object_of[open_], new)
         rows = np.arange(len(open_))
@@ -49,7 +49,7 @@ def _search(
     object_of: Int[np.ndarray, "B Q"],
     new: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Dijkstra's search from a new object to the nearest free query, through the objects that hold queries."""
+    """Dijkstra's search from a new object to the nearest free query, through the objects that hold one."""
     distance = costs[:, new] - prices
     came_from = np.full(prices.shape, new)
     settled = np.zeros(prices.shape, bool)

@@ -12,6 +12,7 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
+from evinsmos_jax.allocator import keep_freed_memory
 from evinsmos_jax.data import source
 from evinsmos_jax.data.batch import Example
 from evinsmos_jax.errors import InputError
@@ -34,6 +35,7 @@ def train_and_evaluate(config: ConfigDict, workdir: str | os.PathLike) -> Weight
 
     SIGTERM and Ctrl-C save a checkpoint, and then raise KeyboardInterrupt.
     """
+    keep_freed_memory()
     folder = epath.Path(workdir).expanduser().resolve()
     with contextlib.ExitStack() as stack:
         with hosts.together():

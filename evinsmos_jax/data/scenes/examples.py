@@ -1,4 +1,4 @@
-"""Built-in scenes that training never sees, with textures of their own: single frames, and whole sequences."""
+"""Built-in scenes that training never sees, with textures of their own: single frames, and sequences."""
 
 import collections.abc
 import functools
@@ -88,6 +88,7 @@ def scene_sequence(
             start = np.float32(index - length // 2)
             ends, crossings, labels, flow = jax.device_get(_window(_key(seed), atlas, settings, size, start))
             window_us = index * WINDOW_US, (index + 1) * WINDOW_US
-            yield Frame(index, window_us, crossings_to_events(crossings, window_us), *ends, labels, flow)
+            events = crossings_to_events(crossings, window_us)
+            yield Frame(index, window_us, events, ends[0], ends[1], labels, flow)
 
     return Sequence(f"{kind}-{seed}", size, frames, length, category="scenes")

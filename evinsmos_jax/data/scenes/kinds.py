@@ -14,7 +14,7 @@ class SceneKind:
     drawn_parts: int
     """The most parts in a scene. A crowded one loses its objects' last parts."""
     uses: int
-    """How often training sees each rendered scene, mirrored every other time. Rendering costs more than a step."""
+    """How often training sees each rendered scene, mirrored every other time, since rendering is dear."""
     mover_odds: tuple[float, ...]
     """The chances of 0, 1, 2, ... movers."""
     radius: tuple[float, float]

@@ -85,7 +85,7 @@ def draw_parts(dice: Dice, kind: SceneKind, camera: Camera, layers: Layers) -> t
         )
     )
 
-    # A plane's flow about its pivot is linear, plus a term of perspective. Movers add their own spin and growth.
+    # A plane's flow about its pivot is linear, plus a term of perspective. Movers add spin and growth.
     own_speed = moves * jnp.abs(velocity - camera.turning(pivot) - nearness * camera.parallax(pivot))
     spin = own_speed / (radius + 10) * (dice.spread(0.2, whole) + 1j * dice.spread(0.5, whole))
     twist = camera.twist + nearness * camera.advance + _limit(spin * dice.uniform(shape=whole), 0.06)
