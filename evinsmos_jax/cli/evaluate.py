@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from evinsmos_jax.allocator import keep_freed_memory
 from evinsmos_jax.cli import model_options
 from evinsmos_jax.cli.recording_options import parse_size
 from evinsmos_jax.errors import InputError
@@ -48,6 +49,7 @@ def run(args: argparse.Namespace) -> None:
     from evinsmos_jax.inference.new_files import new_path
     from evinsmos_jax.models.weights import load_weights
 
+    keep_freed_memory()
     use_compilation_cache()
     with contextlib.ExitStack() as outputs:
         draft = outputs.enter_context(new_path(args.out))

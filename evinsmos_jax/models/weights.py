@@ -11,7 +11,6 @@ import safetensors
 import safetensors.numpy
 from etils import epath
 from flax import traverse_util
-from numpy.typing import DTypeLike
 
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.config import ModelConfig
@@ -31,13 +30,10 @@ class Weights:
     """How training scores its dataset: `min_frame_pixels`, `min_object_pixels`, `input_flow_dir`."""
 
 
-def save_weights(path: str | os.PathLike, weights: Weights, dtype: DTypeLike = np.float32) -> None:
+def save_weights(path: str | os.PathLike, weights: Weights) -> None:
     """Replaces the file in one move, so that a reader never meets half of it."""
     flat = traverse_util.flatten_dict(jax.device_get(weights.variables), sep="/")
-    tensors = {
-        name: np.ascontiguousarray(value, dtype if value.ndim > 1 else np.float32)
-        for name, value in flat.items()
-    }
+    tensors = {name: np.ascontiguousarray(value, np.float32) for name, value in flat.items()}
     header = {
         "format_version": FORMAT_VERSION,
         "model": dataclasses.asdict(weights.config),
@@ -73,8 +69,7 @@ def load_weights(model: str | os.PathLike | None = None) -> Weights:
         raise InputError(f"{path}: {error}") from None
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a whole EvInsMOS model ({error}); {advice}") from None
-    flat = {name: value.astype(np.float32, copy=False) for name, value in tensors.items()}
-    return Weights(config, traverse_util.unflatten_dict(flat, sep="/"), protocol)
+    return Weights(config, traverse_util.unflatten_dict(tensors, sep="/"), protocol)
 
 
 def _header(content: bytes) -> dict[str, Any]:
