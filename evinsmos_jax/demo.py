@@ -24,7 +24,7 @@ def main() -> None:
     folder = Path("runs", time.strftime("demo-%Y%m%d-%H%M%S"))
     config = presets.fast()
     config.data.update(crop=SIZE, max_objects=3)
-    config.model.threshold = 0.5
+    config.model.threshold = 0.7
     config.train.update(init_from="shipped", steps=24, learning_rate=1e-4, eval_frames=64)
     config.train.batch_size = 4 * jax.device_count()
     segmenter = Segmenter(train_and_evaluate(config, folder / "workdir"))

@@ -19,6 +19,7 @@ from evinsmos_jax.models.fast import FastNetwork
 from evinsmos_jax.models.layers import FROM_ZERO, PREPARED
 from evinsmos_jax.models.outputs import Outputs, Prediction, upsample, upsample_flow
 from evinsmos_jax.models.paper import PaperNetwork
+from evinsmos_jax.models.seeded_decoder import without_duplicates
 from evinsmos_jax.models.winograd import transform_kernel
 
 _NEVER = -1e4  # Log-odds whose probability is exactly zero in float32.
@@ -87,6 +88,8 @@ def run(
     outputs = build(config, dtype).apply(variables, image[:, None], motion[:, None], flow=flow)
     assert isinstance(outputs, Outputs)
     moving_logits = outputs.moving_logits[-1:]
+    if config.architecture == "fast":
+        moving_logits = without_duplicates(moving_logits, outputs.mask_logits[-1:])
     if config.reads_events:
         moving_logits = jnp.where(jnp.max(motion, axis=(1, 2, 3))[:, None] > 0, moving_logits, _NEVER)
     return Outputs(moving_logits, outputs.mask_logits[-1:], outputs.stride, outputs.flows[-1:])

@@ -24,6 +24,16 @@ def pick_seeds(centre_logits: Float[Array, "B h w"], count: int) -> Int[Array, "
     return jnp.tile(cells, (1, -(-count // cells.shape[1])))[:, :count]
 
 
+def without_duplicates(
+    moving_logits: Float[Array, "... Q"], mask_logits: Float[Array, "... Q h w"]
+) -> Float[Array, "... Q"]:
+    """Far lower odds for a query whose mask lies mostly in a likelier one's, and would leave a sliver."""
+    inside = (mask_logits[..., ::2, ::2] > 0).astype(jnp.float32).reshape(*moving_logits.shape, -1)
+    covered = inside @ inside.swapaxes(-1, -2) > 0.6 * inside.sum(axis=-1, keepdims=True)
+    outranked = moving_logits[..., None, :] > moving_logits[..., :, None]
+    return moving_logits - 20 * jnp.max((covered & outranked).astype(jnp.float32), axis=-1)
+
+
 def _places(size: tuple[int, ...], stride: int) -> Float[Array, "P 2"]:
     return (pixel_positions(size).reshape(-1, 2) + 0.5) * (stride / _UNIT)
 
