@@ -32,13 +32,13 @@ def our_features(config: ModelConfig, image: np.ndarray) -> list[np.ndarray]:
 def timm_features(config: ModelConfig, image: np.ndarray) -> list[np.ndarray]:
     """The same three maps. MobileNetV2's last is that of stride 16 and the unfolded one of stride 32."""
     name = REPOSITORIES[config.backbone].removeprefix("timm/")
-    model = timm.create_model(name, pretrained=True, features_only=True).eval()
+    model = timm.create_model(name, pretrained=True, features_only=True).eval().to(torch.tensor(image).dtype)
     with torch.no_grad():
         _, *maps, last = (
             x.permute(0, 2, 3, 1).numpy() for x in model(torch.tensor(image).permute(0, 3, 1, 2))
         )
     if config.backbone == "mobilenetv2":
-        unfolded = np.empty((*maps[2].shape[:3], 80), np.float32)
+        unfolded = np.empty((*maps[2].shape[:3], 80), image.dtype)
         for place, part in enumerate(np.split(last, 4, axis=-1)):
             cells = unfolded[:, place // 2 :: 2, place % 2 :: 2]
             cells[:] = part[:, : cells.shape[1], : cells.shape[2]]
@@ -54,12 +54,14 @@ def main() -> None:
     for preset in (presets.paper, presets.small):
         config = ModelConfig(**preset().model)
         features = our_features(config, image), timm_features(config, image)
-        for stride, ours, theirs in zip((4, 8, 16), *features, strict=True):
+        exact = timm_features(config, image.astype(np.float64))
+        for stride, ours, theirs, truth in zip((4, 8, 16), *features, exact, strict=True):
             error, largest = np.abs(ours - theirs).max(), np.abs(theirs).max()
             shares.append(error / largest)
             print(
                 f"{config.backbone}, stride {stride}: largest error {error:.1e}, "
-                f"which is {shares[-1]:.1e} of the largest feature, {largest:.1f}"
+                f"which is {shares[-1]:.1e} of the largest feature, {largest:.1f}; from timm in float64, "
+                f"we are {np.abs(ours - truth).max():.1e} and its float32 {np.abs(theirs - truth).max():.1e}"
             )
     if not np.max(shares) <= BAR:
         raise SystemExit(f"an error is above {BAR:g} of the largest feature")

@@ -56,32 +56,36 @@ def write_recording(folder: Path, frames: int, text: bool = False) -> None:
                 column[index * EVENTS : (index + 1) * EVENTS] = values
 
 
-def prepare(recording: Path, out: Path) -> tuple[float, float, float]:
-    """Wall and processor seconds, imports aside, and the process's peak memory in MB."""
+def prepare(recording: Path, out: Path) -> tuple[float, float]:
+    """Seconds, this process's imports aside, and the peak memory of the largest process in MB."""
     from evinsmos_jax.data.own_recordings import find_jobs
     from evinsmos_jax.data.writer import write_dataset
     from evinsmos_jax.recordings.options import ReadOptions
 
-    wall, processor = time.perf_counter(), time.process_time()
+    wall = time.perf_counter()
     write_dataset(find_jobs(recording, ReadOptions(), held_out=()), out)
-    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return time.perf_counter() - wall, time.process_time() - processor, peak_mb
+    peak_mb = (
+        max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+        / 1024
+    )
+    return time.perf_counter() - wall, peak_mb
 
 
 def main() -> None:
     rows = [
-        "| Events | Frames | Seconds | Frames a second | Processor ms a frame | Peak MB |",
-        "|---" * 6 + "|",
+        "| Events | Frames | Seconds | Frames a second | Peak MB |",
+        "|---" * 5 + "|",
     ]
-    for kind in ("HDF5", "text"):
+    for kind, sequences in (("HDF5", 1), ("text", 1), ("text", 2)):
         for frames in (100, 1000):
             fresh = futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
             with tempfile.TemporaryDirectory() as scratch, fresh:
                 recording = Path(scratch, "recording")
-                write_recording(recording, frames, text=kind == "text")
-                wall, processor, peak_mb = fresh.submit(prepare, recording, Path(scratch, "out")).result()
+                for number in range(sequences):
+                    write_recording(recording / str(number), frames, text=kind == "text")
+                wall, peak_mb = fresh.submit(prepare, recording, Path(scratch, "out")).result()
             rows.append(
-                f"| {kind} | {frames} | {wall:.1f} | {frames / wall:.0f} | {1000 * processor / frames:.1f} "
+                f"| {kind} | {sequences} x {frames} | {wall:.1f} | {sequences * frames / wall:.0f} "
                 f"| {peak_mb:.0f} |"
             )
     print("\n".join(rows))

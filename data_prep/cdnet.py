@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import UInt8
 
 from data_prep import converter
-from evinsmos_jax.data.writer import Job
+from evinsmos_jax.data.shards import Job
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.recordings.images import read_image
 from evinsmos_jax.recordings.sequence import IGNORED, Sequence

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from evinsmos_jax.cli import dataset_options
-from evinsmos_jax.data.writer import Job
+from evinsmos_jax.data.shards import Job
 from evinsmos_jax.errors import InputError, command_line
 from evinsmos_jax.recordings.images import read_image, read_size
 from evinsmos_jax.recordings.sequence import Frame, Sequence

@@ -13,7 +13,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from data_prep import converter
-from evinsmos_jax.data.writer import Job
+from evinsmos_jax.data.shards import Job
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.recordings.evimo import evimo_sequence
 

@@ -19,7 +19,7 @@ import numpy as np
 from jaxtyping import UInt8
 
 from data_prep import converter
-from evinsmos_jax.data.writer import Job
+from evinsmos_jax.data.shards import Job
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.stream import Events
 from evinsmos_jax.recordings.images import as_rgb

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Collection
 from pathlib import Path
 
-from evinsmos_jax.data.writer import Job
+from evinsmos_jax.data.shards import Job
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.recordings.evimo import META
 from evinsmos_jax.recordings.sequence import Sequence

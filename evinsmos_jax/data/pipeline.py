@@ -1,13 +1,9 @@
 """Feeds training and evaluation from a prepared dataset."""
 
-import multiprocessing
-import os
 import sys
-import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import cv2
 import jax
 import numpy as np
 from etils import epath
@@ -17,6 +13,7 @@ from evinsmos_jax.data.batch import Batch, Example
 from evinsmos_jax.data.clips import Clips
 from evinsmos_jax.data.inputs import MotionInput, renumber
 from evinsmos_jax.data.records import Dataset, Place, evenly_spaced
+from evinsmos_jax.data.workers import start_worker
 from evinsmos_jax.data.writer import CORES
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.config import ModelConfig
@@ -58,19 +55,7 @@ def train_batches(
         return iter(steps.to_iter_dataset(grain.ReadOptions(num_threads=2, prefetch_buffer_size=2)))
     serial = steps.to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
     options = grain.MultiprocessingOptions(num_workers=workers, per_worker_buffer_size=1)
-    return iter(serial.mp_prefetch(options, worker_init_fn=_start_worker))
-
-
-def _start_worker(index: int, count: int) -> None:
-    jax.config.update("jax_platforms", "cpu")
-    cv2.setNumThreads(1)
-    threading.Thread(target=_end_with, args=(multiprocessing.parent_process(),), daemon=True).start()
-
-
-def _end_with(parent: Any) -> None:
-    """A killed run cannot close its workers."""
-    parent.join()
-    os._exit(1)
+    return iter(serial.mp_prefetch(options, worker_init_fn=start_worker))
 
 
 def examples(

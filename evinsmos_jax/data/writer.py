@@ -2,47 +2,33 @@
 
 import collections
 import contextlib
-import dataclasses
+import functools
 import hashlib
 import itertools
 import json
+import multiprocessing
 import os
+import signal
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from concurrent import futures
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import tensorflow_datasets as tfds
-from array_record.python.array_record_module import ArrayRecordWriter
 from etils import epath
 from tqdm import tqdm
 
 from evinsmos_jax.data import layout
-from evinsmos_jax.data.layout import CONTEXT, Index, StoredFrame, StoredSequence
+from evinsmos_jax.data.layout import Index, StoredSequence
+from evinsmos_jax.data.shards import Job, write_shards
+from evinsmos_jax.data.workers import start_worker
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.voxel import BINS
-from evinsmos_jax.recordings.sequence import IGNORED, Frame, Sequence
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_FRAMES_AHEAD = 3  # How far reading may run ahead of writing.
-
-
-@dataclasses.dataclass(frozen=True)
-class Job:
-    """One sequence to store. It is opened only if no earlier run has finished it."""
-
-    name: str
-    split: str
-    open: Callable[[], Sequence]
-    files: list[Path]
-    """The files and folders that it is read from. A change to any of them voids earlier work."""
-    category: str = ""
-    train_frames: tuple[int, ...] = ()
-    """Frames that go to "train" whatever `split` is."""
-    settings: str = ""
-    """Whatever else decides the result."""
+_PROCESS_BYTES = 50_000_000  # Smaller sources are done before new interpreters would have started.
 
 
 def write_dataset(
@@ -101,21 +87,36 @@ def _files(path: Path, out: Path) -> Iterator[Path]:
             yield from _files(child, out)
 
 
-class _Preparation:
-    """Works on a sequence for each core, with one thread reading it and another writing it.
+_channel: Any = None  # In a worker process: the queue for its reports, and the event that stops it.
 
-    Threads will do, since parsing, decoding and simulation release the interpreter's lock.
-    """
+
+def _join(*channel: Any) -> None:
+    global _channel
+    _channel = channel
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    start_worker()
+
+
+def _report_to_parent(frames: int, length: int) -> None:
+    reports, stopped = _channel
+    if stopped.is_set():
+        raise futures.CancelledError
+    reports.put((frames, length))
+
+
+class _Preparation:
+    """Works on a sequence for each core: in processes if that pays, as compression holds Python's lock."""
 
     def __init__(self, jobs: list[Job], work: epath.Path, bins: int, window_fraction: float) -> None:
-        self._work, self._bins, self._window_fraction = work, bins, window_fraction
+        self._work, self._settings = work, (bins, window_fraction)
         self._jobs = jobs
         self._lengths: list[int] = []
-        self._stopped = threading.Event()
+        self._stopped: Any = threading.Event()
+        self._processes: futures.Executor | None = None
         self._progress = tqdm(desc="preparing", unit=" frames", mininterval=1)
 
     def run(self, fingerprints: list[str]) -> list[StoredSequence]:
-        with self._progress, futures.ThreadPoolExecutor(CORES) as readers:
+        with self._progress, self._workers(), futures.ThreadPoolExecutor(CORES) as readers:
             try:
                 tasks = [
                     readers.submit(self._store, *pair) for pair in zip(self._jobs, fingerprints, strict=True)
@@ -126,13 +127,43 @@ class _Preparation:
             finally:
                 self._stopped.set()
                 readers.shutdown(cancel_futures=True)
-            self._progress.total = self._progress.n
         return [task.result() for task in tasks]
 
-    def _expect(self, length: int) -> None:
+    @contextlib.contextmanager
+    def _workers(self) -> Iterator[None]:
+        """Starts processes for a large job of several sequences, and shows their progress."""
+        count, out = min(CORES, len(self._jobs)), Path(self._work.parent).resolve()
+        sizes = (
+            path.stat().st_size for job in self._jobs for root in job.files for path in _files(root, out)
+        )
+        if count < 2 or not any(total > _PROCESS_BYTES for total in itertools.accumulate(sizes)):
+            yield
+            return
+        context = multiprocessing.get_context("spawn")
+        reports, self._stopped = context.SimpleQueue(), context.Event()
+
+        def listen() -> None:
+            for report in iter(reports.get, None):
+                self._show(*report)
+
+        listener = threading.Thread(target=listen, daemon=True)
+        listener.start()
+        with futures.ProcessPoolExecutor(count, context, _join, (reports, self._stopped)) as self._processes:
+            yield
+        reports.put(None)
+        listener.join()
+
+    def _show(self, frames: int, length: int) -> None:
         """For the time left, sequences not yet opened count as being as long as the others."""
-        self._lengths.append(length)
-        self._progress.total = sum(self._lengths) * len(self._jobs) // len(self._lengths)
+        if length:
+            self._lengths.append(length)
+            self._progress.total = sum(self._lengths) * len(self._jobs) // len(self._lengths)
+        self._progress.update(frames)
+
+    def _report(self, frames: int, length: int) -> None:
+        if self._stopped.is_set():
+            raise futures.CancelledError
+        self._show(frames, length)
 
     def _store(self, job: Job, fingerprint: str) -> StoredSequence:
         receipt = self._work / f"{fingerprint}.json"
@@ -140,86 +171,20 @@ class _Preparation:
             stored = StoredSequence.from_json(json.loads(receipt.read_bytes()))
             splits = {frame.split for frame in stored.frames}
             if all((self._work / f"{fingerprint}.{split}").exists() for split in splits):
-                self._expect(len(stored.frames) + stored.skipped)
-                self._progress.update(len(stored.frames) + stored.skipped)
+                length = len(stored.frames) + stored.skipped
+                self._show(length, length)
                 return stored
+        write = functools.partial(write_shards, job, fingerprint, self._work, *self._settings)
         try:
-            stored = self._write_shards(job, fingerprint)
+            stored = (
+                self._processes.submit(write, _report_to_parent).result()
+                if self._processes
+                else write(self._report)
+            )
         except InputError as error:
             raise InputError(f"sequence {job.name}: {error}") from None
         _write_json(stored, receipt, self._work)
         return stored
-
-    def _write_shards(self, job: Job, fingerprint: str) -> StoredSequence:
-        sequence = job.open()
-        if sequence.length:
-            self._expect(sequence.length)
-        draft = uuid.uuid4().hex
-        writers: dict[str, ArrayRecordWriter] = {}
-        pending: collections.deque[futures.Future[None]] = collections.deque()
-        frames: list[StoredFrame] = []
-        has_images, skipped = True, 0
-
-        def write(frame: Frame, split: str) -> None:
-            if split not in writers:
-                path = os.fspath(self._work / f"{draft}.{split}")
-                writers[split] = ArrayRecordWriter(path, "group_size:1,zstd:1,max_parallelism:2")
-                stack.callback(writers[split].close)
-            writers[split].write(layout.encode(frame, job.name, job.category, sequence.size, self._bins))
-
-        with contextlib.ExitStack() as stack, futures.ThreadPoolExecutor(1) as scribe:
-            for frame in _worth_storing(sequence.frames()):
-                if self._stopped.is_set():
-                    raise futures.CancelledError
-                self._progress.update()
-                if frame is None:
-                    skipped += 1
-                    continue
-                frame = frame.first_part(self._window_fraction)
-                frames.append(_describe(frame, job, sequence.size))
-                has_images &= frame.image is not None
-                pending.append(scribe.submit(write, frame, frames[-1].split))
-                if len(pending) > _FRAMES_AHEAD:
-                    pending.popleft().result()
-            for task in pending:
-                task.result()
-        for split in writers:
-            (self._work / f"{draft}.{split}").replace(self._work / f"{fingerprint}.{split}")
-        return StoredSequence(job.name, job.category, has_images, fingerprint, frames, skipped)
-
-
-def _worth_storing(frames: Iterable[Frame]) -> Iterator[Frame | None]:
-    """Each frame, or None if no clip can reach it. A next image that the next record holds is left out."""
-
-    def select() -> Iterator[Frame | None]:
-        last_labelled = None
-        for frame in frames:
-            if frame.labels is not None and (frame.labels != IGNORED).any():
-                last_labelled = frame.index
-                yield frame
-            elif last_labelled is not None and frame.index - last_labelled < layout.MAX_CLIP:
-                yield dataclasses.replace(frame, labels=None, flow=None)
-            else:
-                yield None
-
-    for frame, following in itertools.pairwise(itertools.chain(select(), [None])):
-        if frame and following and following.index == frame.index + 1:
-            frame = dataclasses.replace(frame, next_image=None)
-        yield frame
-
-
-def _describe(frame: Frame, job: Job, size: tuple[int, int]) -> StoredFrame:
-    for what in ("image", "next_image", "labels", "flow"):
-        if (array := getattr(frame, what)) is not None and array.shape[:2] != tuple(size):
-            raise InputError(
-                f"frame {frame.index} has {what} of (height, width) {array.shape[:2]}, but the sequence is "
-                f"{tuple(size)}; save all at one size"
-            )
-    if frame.labels is None:
-        return StoredFrame(int(frame.index), CONTEXT, [], False)
-    areas = np.bincount(frame.labels[frame.labels != 0])[:IGNORED]
-    split = "train" if frame.index in job.train_frames else job.split
-    return StoredFrame(int(frame.index), split, areas[areas > 0].tolist(), frame.flow is not None)
 
 
 def _publish(index: Index, folder: epath.Path) -> None:

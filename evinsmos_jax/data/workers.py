@@ -1,0 +1,22 @@
+"""How a worker process of the input pipeline or of preparation starts."""
+
+import multiprocessing
+import os
+import threading
+from typing import Any
+
+import cv2
+import jax
+
+
+def start_worker(*_: int) -> None:
+    """Keeps the process to one core's share and off the accelerator, and ends it with its parent."""
+    jax.config.update("jax_platforms", "cpu")
+    cv2.setNumThreads(1)
+    threading.Thread(target=_end_with, args=(multiprocessing.parent_process(),), daemon=True).start()
+
+
+def _end_with(parent: Any) -> None:
+    """A killed run cannot close its workers."""
+    parent.join()
+    os._exit(1)
