@@ -6,11 +6,12 @@ import threading
 from typing import Any
 
 import cv2
-import jax
 
 
 def start_worker(*_: int) -> None:
     """Keeps the process to one core's share and off the accelerator, and ends it with its parent."""
+    import jax  # Here, so that a preparation without workers does not load it.
+
     jax.config.update("jax_platforms", "cpu")
     cv2.setNumThreads(1)
     threading.Thread(target=_end_with, args=(multiprocessing.parent_process(),), daemon=True).start()
