@@ -57,8 +57,7 @@ def test_frames_do_not_affect_one_another_and_no_events_mean_no_objects(architec
     grid = random.poisson(0.2, (2, 35, 50, 10)).astype(np.float32)
     predict = jax.jit(network.predict, static_argnums=0)
     both = predict(weights.config, weights.variables, image, grid)
-    grid[1] = 0
-    one = predict(weights.config, weights.variables, image, grid)
+    one = predict(weights.config, weights.variables, image, np.stack([grid[0], np.zeros_like(grid[1])]))
     assert both.mask_logits.shape == (2, 4, 35, 50)
     np.testing.assert_allclose(one.mask_logits[0], both.mask_logits[0], atol=1e-5)
     assert (both.moving > 0).all() and (one.moving[1] == 0).all()
