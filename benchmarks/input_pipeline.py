@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.preparation import prepare, write_recording
 from evinsmos_jax import presets
 from evinsmos_jax.data.pipeline import train_batches
-from evinsmos_jax.data.writer import CORES
+from evinsmos_jax.data.workers import CORES
 
 SECONDS = 8
 

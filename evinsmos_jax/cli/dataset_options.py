@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from evinsmos_jax.data.writer import Job
+    from evinsmos_jax.data.shards import Job
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,11 +7,12 @@ from ml_collections import ConfigDict
 
 from evinsmos_jax.data.augment import Look, View
 from evinsmos_jax.data.batch import Batch
-from evinsmos_jax.data.inputs import MotionInput, grey, renumber
+from evinsmos_jax.data.inputs import MotionInput, renumber
 from evinsmos_jax.data.layout import MAX_CLIP
 from evinsmos_jax.data.records import Dataset, Place
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.config import ModelConfig
+from evinsmos_jax.recordings.images import as_grey
 from evinsmos_jax.recordings.sequence import IGNORED
 
 
@@ -75,7 +76,7 @@ class Clips:
             in_clip = len(clip) > 1 and place.neighbour(1)
             following = records[1].image if in_clip else self._dataset.next_image(place, first)
             for k, source in enumerate((first.image, following)):
-                grey_pair[k][seen] = view.image(grey(source))
+                grey_pair[k][seen] = view.image(as_grey(source))
 
     def _check(self, max_objects: int) -> None:
         dataset = self._dataset

@@ -11,7 +11,7 @@ from evinsmos_jax.data.layout import Record
 from evinsmos_jax.data.records import Dataset, Place
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.config import ModelConfig
-from evinsmos_jax.recordings.images import read_flo
+from evinsmos_jax.recordings.images import as_grey, read_flo
 from evinsmos_jax.recordings.optical_flow import dense_flow
 from evinsmos_jax.recordings.sequence import IGNORED
 
@@ -46,7 +46,7 @@ class MotionInput:
         if self.kind == "next_image":
             return self._dataset.next_image(place, record)
         if not self._flow_dir:
-            return dense_flow(grey(record.image), grey(self._dataset.next_image(place, record)))
+            return dense_flow(as_grey(record.image), as_grey(self._dataset.next_image(place, record)))
         flow = read_flo(self._flow_file(place))
         if flow.shape[:2] != record.labels.shape:
             raise InputError(
@@ -57,10 +57,6 @@ class MotionInput:
 
     def _flow_file(self, place: Place) -> Path:
         return Path(self._flow_dir, place.sequence.name, f"{place.frame.index:06d}.flo")
-
-
-def grey(image: UInt8[np.ndarray, "H W 3"]) -> UInt8[np.ndarray, "H W"]:
-    return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
 
 
 def renumber(labels: UInt8[np.ndarray, "H W"], min_pixels: int = 0) -> UInt8[np.ndarray, "H W"]:

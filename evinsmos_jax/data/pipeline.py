@@ -13,8 +13,7 @@ from evinsmos_jax.data.batch import Batch, Example
 from evinsmos_jax.data.clips import Clips
 from evinsmos_jax.data.inputs import MotionInput, renumber
 from evinsmos_jax.data.records import Dataset, Place, evenly_spaced
-from evinsmos_jax.data.workers import start_worker
-from evinsmos_jax.data.writer import CORES
+from evinsmos_jax.data.workers import CORES, start_worker
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.config import ModelConfig
 

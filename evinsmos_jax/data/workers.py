@@ -7,6 +7,8 @@ from typing import Any
 
 import cv2
 
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
 
 def start_worker(*_: int) -> None:
     """Keeps the process to one core's share and off the accelerator, and ends it with its parent."""

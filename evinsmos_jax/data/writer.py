@@ -7,7 +7,6 @@ import hashlib
 import itertools
 import json
 import multiprocessing
-import os
 import signal
 import threading
 import uuid
@@ -23,11 +22,10 @@ from tqdm import tqdm
 from evinsmos_jax.data import layout
 from evinsmos_jax.data.layout import Index, StoredSequence
 from evinsmos_jax.data.shards import Job, write_shards
-from evinsmos_jax.data.workers import start_worker
+from evinsmos_jax.data.workers import CORES, start_worker
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.voxel import BINS
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _PROCESS_BYTES = 50_000_000  # Smaller sources are done before new interpreters would have started.
 
 

@@ -20,7 +20,7 @@ from evinsmos_jax.inference.onnx_model import run_onnx, write_onnx
 from evinsmos_jax.models import network
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.weights import Weights, load_weights, save_weights
-from evinsmos_jax.recordings.images import check_size
+from evinsmos_jax.recordings.refusals import check_size
 
 FORMAT_VERSION = 1
 _TOLERANCE = 2e-3  # Of each output's largest value. Rounding alone stays well below it.

@@ -10,8 +10,9 @@ from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.stream import Events
 from evinsmos_jax.inference.tracking import Tracked
 from evinsmos_jax.recordings.images import as_rgb
+from evinsmos_jax.recordings.refusals import format_size
 from evinsmos_jax.recordings.sequence import Frame, TimedImage
-from evinsmos_jax.recordings.windows import MAX_DISORDER_US, MAX_SILENCE_US, format_size, image_pairs
+from evinsmos_jax.recordings.windows import MAX_DISORDER_US, MAX_SILENCE_US, image_pairs
 
 
 class LiveStream:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import cv2
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,11 +19,11 @@ from evinsmos_jax.inference.live import LiveStream
 from evinsmos_jax.inference.tracking import Tracked, Tracker
 from evinsmos_jax.models.weights import Weights, load_weights
 from evinsmos_jax.recordings import sequence
-from evinsmos_jax.recordings.images import as_rgb, check_size
+from evinsmos_jax.recordings.images import as_grey, as_rgb
 from evinsmos_jax.recordings.optical_flow import dense_flow
 from evinsmos_jax.recordings.options import ReadOptions
+from evinsmos_jax.recordings.refusals import check_size, format_size
 from evinsmos_jax.recordings.sequence import Frame
-from evinsmos_jax.recordings.windows import format_size
 
 
 class Segmenter:
@@ -180,5 +179,5 @@ class Segmenter:
             raise InputError(f"{model} needs next_image{' or flow' if kind == 'flow' else ''}; give it")
         following = self._image(next_image, size)
         if kind == "flow":
-            return dense_flow(*(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) for rgb in (image, following)))
+            return dense_flow(as_grey(image), as_grey(following))
         return following.astype(np.float32)

@@ -14,7 +14,7 @@ from jaxtyping import UInt8
 
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.recordings.annotations import read_sized
-from evinsmos_jax.recordings.images import as_rgb, read_image, read_size
+from evinsmos_jax.recordings.images import as_grey, as_rgb, read_image, read_size
 from evinsmos_jax.recordings.options import MAX_TIME_S
 from evinsmos_jax.recordings.packets import event_packets, open_event_file
 from evinsmos_jax.recordings.refusals import refusing
@@ -47,7 +47,7 @@ def evimo_sequence(folder: str | os.PathLike[str], *, labels: bool = True) -> Se
 
     def images() -> Iterator[TimedImage]:
         for number in sorted(entries):
-            grey = cv2.cvtColor(read_image(picture(number, "classical_frame")), cv2.COLOR_RGB2GRAY)
+            grey = as_grey(read_image(picture(number, "classical_frame")))
             yield TimedImage(number, round(entries[number]["ts"] * 1e6), as_rgb(grey))
 
     def frames() -> Iterator[Frame]:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
+import cv2
 import numpy as np
 from jaxtyping import Float32, UInt8
 from numpy.typing import ArrayLike
@@ -134,3 +135,7 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
         with picture:
             check_size(path, (picture.height, picture.width))
             yield picture
+
+
+def as_grey(rgb: UInt8[np.ndarray, "H W 3"]) -> UInt8[np.ndarray, "H W"]:
+    return cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)

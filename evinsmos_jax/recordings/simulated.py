@@ -11,6 +11,7 @@ from jaxtyping import Float32, UInt8
 
 from evinsmos_jax.events.simulator import LOG_EPS, crossings_to_events, find_crossings
 from evinsmos_jax.events.stream import Events
+from evinsmos_jax.recordings.images import as_grey
 from evinsmos_jax.recordings.optical_flow import dense_flow
 from evinsmos_jax.recordings.sequence import Frame
 from evinsmos_jax.recordings.windows import image_pairs
@@ -27,7 +28,7 @@ def simulate(images: Iterable[tuple[int, int, UInt8[np.ndarray, "H W 3"]]]) -> I
     reference = None
     next_index = None
     for first, second in image_pairs(images):
-        grey_a, grey_b = (cv2.cvtColor(timed.image, cv2.COLOR_RGB2GRAY) for timed in (first, second))
+        grey_a, grey_b = as_grey(first.image), as_grey(second.image)
         before = _log_brightness(grey_a)
         if first.number != next_index:
             reference = before

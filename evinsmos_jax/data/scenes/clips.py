@@ -51,12 +51,12 @@ def make_clip(
     scene_key, noise_key = jax.random.split(key)
     dice = Dice(scene_key)
     view = draw_view(dice, kind, size)
-    times, first = jnp.asarray(window_times(kind, model.bins)), len(sensor.LEAD_TIMES)
+    times = jnp.asarray(window_times(kind, model.bins))
 
     def capture(start: Array) -> tuple[Array, Array, Array, Array, Array]:
         rgb = render.images(view, atlas, size, start + times)
         grey = sensor.to_grey(rgb)
-        image, last = (jnp.stack([channel[i] for channel in rgb], axis=-1) for i in (first, -1))
+        image, last = (jnp.stack([channel[i] for channel in rgb], axis=-1) for i in (sensor.START, -1))
         if kind.wild:
             captured, grid = sensor.imperfect_capture(
                 dice, jax.random.fold_in(noise_key, start), rgb, times, model.bins
@@ -71,7 +71,7 @@ def make_clip(
             motion,
             labels.astype(jnp.uint8),
             flow,
-            to_bytes(jnp.stack([grey[first], grey[-1]])),
+            to_bytes(jnp.stack([grey[sensor.START], grey[-1]])),
         )
 
     image, motion, labels, flow, grey_pair = jax.vmap(capture)(jnp.arange(frames))

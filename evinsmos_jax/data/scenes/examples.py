@@ -68,7 +68,7 @@ def _window(
 ) -> tuple[Array, Crossings, Array, Array]:
     view = draw_view(Dice(key), kind, size)
     rgb = render.images(view, atlas, size, start + window_times(kind, BINS))
-    ends = jnp.stack([channel[np.array([len(sensor.LEAD_TIMES), -1])] for channel in rgb], axis=-1)
+    ends = jnp.stack([channel[np.array([sensor.START, -1])] for channel in rgb], axis=-1)
     labels, flow = render.truth(view, size, start)
     return to_bytes(ends), sensor.ideal_events(sensor.to_grey(rgb)), labels.astype(jnp.uint8), flow
 

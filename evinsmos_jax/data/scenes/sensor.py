@@ -11,7 +11,8 @@ from evinsmos_jax.sampling import neighbours
 
 LEAD_TIMES = (-0.8, -0.25)
 """Pictures from before the window leave each pixel's reference level as earlier motion would."""
-_LEAD = len(LEAD_TIMES)
+START = len(LEAD_TIMES)
+"""The index of the picture at the window's start."""
 
 
 def to_grey(rgb: list[Array]) -> Array:
@@ -21,7 +22,7 @@ def to_grey(rgb: list[Array]) -> Array:
 def _events(grey: Array, lag: Array | float, on: Array | float, off: Array | float) -> Crossings:
     log_frames = jnp.log(jnp.clip(grey, 0, 1) + LOG_EPS)
     _, crossings = find_crossings(log_frames[0] + lag, log_frames, on, off)
-    return Crossings(*(field[_LEAD:] for field in crossings))
+    return Crossings(*(field[START:] for field in crossings))
 
 
 def ideal_events(grey: Float[Array, "T H W"]) -> Crossings:
@@ -48,7 +49,7 @@ def imperfect_capture(
     grey = _soften(to_grey(rgb), defocus) * exposure * (1 + dice.chance(0.2) * dice.spread(0.04) * time)
     # Video has noise in each frame, and interpolation fades from frame to frame where flow fails.
     speckle = dice.log_uniform(0.002, 0.025) * _soften(signed[:3] * noise[3:6], dice.uniform())
-    faded = grey[_LEAD] + time * (grey[-1] - grey[_LEAD])
+    faded = grey[START] + time * (grey[-1] - grey[START])
     video = grey + (time > 0) * dice.chance(0.3) * dice.uniform(0, 0.7) * (faded - grey)
     video += speckle[0] + jnp.abs(time) * (jnp.where(time > 0, speckle[1], speckle[2]) - speckle[0])
     # A real pixel's response flattens in the dark, and has a threshold of its own.
@@ -67,7 +68,7 @@ def imperfect_capture(
     grid += real * _stray_events(dice, noise[0], noise[1], noise[2], bins)
 
     smear = real * dice.chance(0.4) * dice.uniform(0, 0.7)
-    first = jnp.stack([c[_LEAD] + smear * ((c[_LEAD - 1] + c[_LEAD + 2]) / 2 - c[_LEAD]) for c in rgb])
+    first = jnp.stack([c[START] + smear * ((c[START - 1] + c[START + 2]) / 2 - c[START]) for c in rgb])
     first = _soften(first, defocus) * exposure + speckle[0] * (1 + real)
     first = jnp.where(dice.chance(jnp.where(real, 0.7, 0.15)), to_grey(list(first)), first)
     first = jnp.clip(first, 1e-4, 1) ** jnp.where(real, dice.log_uniform(0.6, 1.5), 1)
