@@ -10,14 +10,27 @@ from evinsmos_jax.data.batch import Batch
 from evinsmos_jax.data.scenes import render, sensor
 from evinsmos_jax.data.scenes.dice import Dice
 from evinsmos_jax.data.scenes.kinds import SceneKind
-from evinsmos_jax.data.scenes.layout import draw_layers
+from evinsmos_jax.data.scenes.layout import BACKDROP_LAYERS, Layers, draw_layers
 from evinsmos_jax.data.scenes.parts import draw_parts
 from evinsmos_jax.events.simulator import crossings_to_grid
 from evinsmos_jax.models.config import ModelConfig
 
 
+def _draw_gloss(dice: Dice, layers: Layers) -> render.Gloss:
+    """Its axis lies under one of the objects. Most scenes have none, and so get an empty band."""
+    radii = layers.radius[BACKDROP_LAYERS:]
+    chosen = BACKDROP_LAYERS + jnp.argmax(radii * dice.uniform(shape=radii.shape))
+    radius, narrow = layers.radius[chosen], dice.chance(0.5)
+    start = narrow * dice.uniform(0, 1.5) * radius
+    depth = dice.chance(0.3) * jnp.where(narrow, dice.log_uniform(6, 50), 1e4)
+    mirrored, brightness = dice.uniform(0.1, 0.75), jnp.minimum(dice.log_uniform(0.2, 2), 1)
+    axis = layers.pivot[chosen].imag + radius * dice.uniform(0.5, 2)
+    return render.Gloss(axis, (start, start + depth), brightness * (1 - mirrored), brightness * mirrored)
+
+
 def draw_view(dice: Dice, kind: SceneKind, size: tuple[int, int]) -> render.View:
-    parts, bodies = draw_parts(dice, kind, *draw_layers(dice, kind, size))
+    camera, layers = draw_layers(dice, kind, size)
+    parts, bodies = draw_parts(dice, kind, camera, layers)
     lens = kind.wild * dice.chance(0.4) * dice.uniform(-0.02, 0.1) * 4 / (size[0] ** 2 + size[1] ** 2)
     shadow = dice.spread(0.15) * size[0], dice.uniform(-0.02, 0.08) * size[0]
     return render.View(
@@ -26,6 +39,7 @@ def draw_view(dice: Dice, kind: SceneKind, size: tuple[int, int]) -> render.View
         lens,
         shadow,
         dice.chance(0.45) * dice.uniform(0.2, 0.8) * jnp.where(dice.chance(0.2), -1, 1),
+        _draw_gloss(dice, layers) if kind.wild else None,
     )
 
 

@@ -27,7 +27,7 @@ class SceneKind:
     textures: tuple[int, int]
     """The number of textures, and their side."""
     wild: bool
-    """Adds following cameras, bending, shadows, ripples, blur, noise and varied thresholds."""
+    """Adds following cameras, bending, shadows, gloss, ripples, blur, noise and varied thresholds."""
 
 
 MARGIN_SHARE = 0.1
@@ -51,7 +51,7 @@ KINDS = {
         parts=7,
         drawn_parts=42,
         uses=4,
-        mover_odds=(0.1, 0.42, 0.16, 0.1, 0.07, 0.05, 0.04, 0.03, 0.03),
+        mover_odds=(0.13, 0.39, 0.16, 0.1, 0.07, 0.05, 0.04, 0.03, 0.03),
         radius=(0.03, 0.4),
         speed=(0.6, 26.0),
         margin=0.2,

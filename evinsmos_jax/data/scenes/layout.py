@@ -81,6 +81,14 @@ def keep_apart(velocity: Array, still: Array, parallax: Array, margin: Array) ->
     return nearest + away / jnp.abs(away) * jnp.maximum(jnp.abs(gap), margin)
 
 
+def _line_up(dice: Dice, present: Array, size: tuple[int, int]) -> tuple[Array, Array]:
+    """The pivots and radii of like objects side by side, as in a queue or on a conveyor."""
+    radius = min(size) * dice.log_uniform(0.04, 0.15) * dice.uniform(0.9, 1.1, present.shape)
+    middle = size[1] * dice.spread(0.25) + 1j * size[0] * dice.uniform(-0.35, 0.35)
+    step = radius.mean() * dice.uniform(1.7, 3.2) * jnp.exp(1j * dice.spread(0.5) * dice.uniform())
+    return middle + step * (jnp.arange(len(present)) - (present.sum() - 1) / 2), radius
+
+
 def draw_layers(dice: Dice, kind: SceneKind, size: tuple[int, int]) -> tuple[Camera, Layers]:
     (height, width), each = size, (kind.objects,)
     reach = max(size) / 2
@@ -107,6 +115,12 @@ def draw_layers(dice: Dice, kind: SceneKind, size: tuple[int, int]) -> tuple[Cam
     pivot = width * dice.uniform(-0.47, 0.47, each) + 1j * height * dice.uniform(-0.45, 0.45, each)
     pivot *= jnp.where(radius > 0.25, 0.7, 1.0)
     radius *= min(size)
+    lined_up = kind.wild and dice.chance(0.14)
+    if kind.wild:
+        pivot, radius = (
+            jnp.where(lined_up, *pair)
+            for pair in zip(_line_up(dice, present, size), (pivot, radius), strict=True)
+        )
     standing = backdrop(pivot + down * radius)
     nearness = standing + dice.chance(0.6, each) * dice.uniform(0, 0.8, each) * dice.uniform(shape=each)
     slope = (dice.spread(0.15, each) + 1j * dice.spread(0.15, each)) * nearness / (radius + 20)
@@ -114,11 +128,13 @@ def draw_layers(dice: Dice, kind: SceneKind, size: tuple[int, int]) -> tuple[Cam
     odds = jnp.cumsum(jnp.array(kind.mover_odds))
     lot = jnp.where(present, dice.uniform(shape=each), 2.0)
     rank = jnp.sum(lot[None] < lot[:, None], axis=1)
-    moves = present & (rank < jnp.sum(dice.uniform() > odds))
-    heading = jnp.where(dice.chance(0.3), _direction(dice), _direction(dice, each))
+    movers = jnp.sum(dice.uniform() > odds)
+    moves = present & (rank < jnp.minimum(movers * (1 + 3 * lined_up), len(odds) - 1))
+    heading = jnp.where(dice.chance(0.3 + 0.5 * lined_up), _direction(dice), _direction(dice, each))
     own = heading * pace * dice.log_uniform(*((0.3, 1.5) if kind.wild else (0.7, 1.3)), each)
     if kind.wild:  # In a street, what is far away is both small and slow.
         own *= jnp.where(dice.chance(0.4), jnp.sqrt(radius / radius.max()), 1)
+        own *= jnp.where(dice.chance(0.08, each) & (jnp.abs(own) < 10), dice.uniform(2, 4, each), 1)
     velocity = camera.turning(pivot) + nearness * camera.parallax(pivot)
     if kind.wild:  # A mover may keep up with a travelling camera, as a rider beside a car does.
         own -= dice.chance(0.25, each) * dice.uniform(0.7, 1.1, each) * nearness * camera.parallax(pivot)

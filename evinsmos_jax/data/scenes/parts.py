@@ -129,7 +129,7 @@ def draw_parts(dice: Dice, kind: SceneKind, camera: Camera, layers: Layers) -> t
         phase=dice.uniform(shape=each),
         texture=jnp.where(dice.chance(0.5, each), texture[:, :1], texture),
         texture_scale=dice.log_uniform(*((0.4, 1.6) if kind.wild else (0.5, 1.2)), whole),
-        ripple=kind.wild * ripples * dice.log_uniform(0.2, 2.0, whole),
+        ripple=kind.wild * ripples * dice.log_uniform(0.2, 3.0, whole),
         ripple_frequency=dice.log_uniform(1 / 70, 1 / 14, whole),
         colour=colour,
         tints=tints,
@@ -170,6 +170,8 @@ def _draw_colours(
     if kind.wild:  # Skies, walls and car doors are nearly blank.
         contrast *= jnp.where(dice.chance(0.15, each), dice.uniform(0, 0.3, each), 1)
         contrast *= jnp.where(dice.chance(0.35) & dice.chance(0.7, whole), dice.uniform(0.03, 0.35, whole), 1)
+        indoors = dice.chance(0.18) & (jnp.arange(each[0])[:, None] < BACKDROP_LAYERS)
+        contrast *= jnp.where(indoors, dice.uniform(0.02, 0.2, whole), 1)
     tints = tuple(
         tuple(strength * (1 + saturation * dice.spread(spread, whole)) for _ in "rgb")
         for strength, spread in ((contrast, 0.5), (contrast * dice.spread(0.7, whole), 1.5))

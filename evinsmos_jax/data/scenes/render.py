@@ -11,6 +11,17 @@ from evinsmos_jax.data.scenes.parts import Parts, Vector, select
 from evinsmos_jax.sampling import bilinear, pixel_positions
 
 
+class Gloss(NamedTuple):
+    """A level band of the backdrop that mirrors what is above it, as water and polished floors do."""
+
+    axis: Array
+    band: Vector
+    """Its two edges, in pixels below the axis."""
+    own_share: Array
+    """How much of the band's own brightness is left."""
+    mirrored_share: Array
+
+
 class View(NamedTuple):
     """All that a scene's pictures are made from."""
 
@@ -21,7 +32,8 @@ class View(NamedTuple):
     shadow: Vector
     """From an object to its shadow on the backdrop."""
     shadow_depth: Array
-    """Negative for a reflection, which brightens."""
+    """Negative for a patch of light."""
+    gloss: Gloss | None
 
 
 def _wave(turns: Array) -> Array:
@@ -117,14 +129,33 @@ def images(
         )
         light = 1 - view.shadow_depth * jnp.clip(0.5 - nearest / 4, 0, 1)
     painted = []
-    for index in _topmost(view.parts, point, time, (-0.6, 0.6)):
-        part = select(view.parts, index)
+    behind, before = (select(view.parts, index) for index in _topmost(view.parts, point, time, (-0.6, 0.6)))
+    for part in (behind, before):
         local, outside = _locate(part, point, time)
-        painted.append(
-            [value * jnp.where(part.backdrop, light, 1) for value in _paint(part, local, time, atlas)]
-        )
+        colour = [value * jnp.where(part.backdrop, light, 1) for value in _paint(part, local, time, atlas)]
+        painted.append([*colour, part.backdrop])
     opacity = jnp.clip(0.5 - outside / 1.2, 0, 1)
-    return [jnp.clip(back + opacity * (front - back), 0, 1) for back, front in zip(*painted, strict=True)]
+    *rgb, bare = (
+        jnp.clip(back + opacity * (front - back), 0, 1) for back, front in zip(*painted, strict=True)
+    )
+    if view.gloss is None:
+        return rgb
+    return _reflect(rgb, view.gloss, bare, _origin(behind, point, time)[1] + behind.pivot[1])
+
+
+def _reflect(rgb: list[Array], gloss: Gloss, bare: Array, first_y: Array) -> list[Float[Array, "T H W"]]:
+    """`bare` is the backdrop's share of each pixel. `first_y`, its y at time 0, fixes the band to it."""
+    height, below = first_y.shape[1], first_y - gloss.axis
+    inside = bare * jnp.clip(below - gloss.band[0], 0, 1) * jnp.clip(gloss.band[1] - below, 0, 1)
+    row = jnp.clip(jnp.arange(height)[:, None] - 2 * below, 0, height - 1.001)
+    top = row.astype(jnp.int32)
+
+    def shine(channel: Array) -> Array:
+        upper, lower = (jnp.take_along_axis(channel, top + i, axis=1, mode="clip") for i in range(2))
+        mirrored = upper + (row - top) * (lower - upper)
+        return channel + inside * ((gloss.own_share - 1) * channel + gloss.mirrored_share * mirrored)
+
+    return [shine(channel) for channel in rgb]
 
 
 def truth(

@@ -40,9 +40,9 @@ def imperfect_capture(
 ) -> tuple[Float[Array, "H W 3"], Float[Array, "H W C"]]:
     """The first image and the grid, as a real event sensor or a simulator fed with noisy video gives them."""
     size, time = rgb[0].shape[1:], times[:, None, None]
-    noise = jax.random.uniform(key, (9, *size))
+    noise = jax.random.uniform(key, (13, *size))
     signed = 2 * noise - 1
-    real = dice.chance(0.37)
+    real = dice.chance(0.42)
     exposure = jnp.where(dice.chance(0.3), dice.log_uniform(0.25, 1.3), 1)
     defocus = jnp.clip(dice.uniform(-0.8, 1.1), 0, 1)
 
@@ -64,21 +64,28 @@ def imperfect_capture(
     # A refractory period caps the events of one step.
     most = jnp.where(real & dice.chance(0.5), jnp.floor(dice.uniform(1, 3)), 100)
     grid = crossings_to_grid(crossings._replace(count=jnp.clip(crossings.count, -most, most)), bins)
-    grid *= noise[5, ..., None] >= real * dice.chance(0.3) * dice.uniform(0, 0.5)
-    grid += real * _stray_events(dice, noise[0], noise[1], noise[2], bins)
+    grid *= noise[9, ..., None] >= real * dice.chance(0.3) * dice.uniform(0, 0.5)
+    grid += real * _stray_events(dice, noise[10:], grey[START], bins)
 
     smear = real * dice.chance(0.4) * dice.uniform(0, 0.7)
     first = jnp.stack([c[START] + smear * ((c[START - 1] + c[START + 2]) / 2 - c[START]) for c in rgb])
     first = _soften(first, defocus) * exposure + speckle[0] * (1 + real)
     first = jnp.where(dice.chance(jnp.where(real, 0.7, 0.15)), to_grey(list(first)), first)
-    first = jnp.clip(first, 1e-4, 1) ** jnp.where(real, dice.log_uniform(0.6, 1.5), 1)
-    return jnp.moveaxis(first, 0, -1) * ~dice.chance(jnp.where(real, 0.42, 0.05)), grid
+    # Frames lose the darkest and the brightest detail, which events keep.
+    black, white = real * dice.chance(0.4) * dice.uniform(0, 0.1), 1 - real * dice.uniform(0, 0.6) ** 2
+    first = jnp.clip(first - black * exposure, 1e-4, white * jnp.minimum(exposure, 1))
+    first **= jnp.where(real, dice.log_uniform(0.6, 1.5), 1)
+    return jnp.moveaxis(first, 0, -1) * ~dice.chance(jnp.where(real, 0.42, 0.12)), grid
 
 
-def _stray_events(dice: Dice, luck: Array, when: Array, sign: Array, bins: int) -> Float[Array, "H W C"]:
-    """Shot noise at random times, and hot pixels that fire all the time."""
+def _stray_events(
+    dice: Dice, noise: Float[Array, "3 H W"], grey: Float[Array, "H W"], bins: int
+) -> Float[Array, "H W C"]:
+    """Shot noise at random times, most of all in the dark, and hot pixels that fire all the time."""
+    luck, when, sign = noise
+    rate = dice.log_uniform(1e-4, 0.04) * (1 + dice.uniform(0, 8) * jnp.exp(-grey / 0.04))
     weights = jnp.maximum(1 - jnp.abs(when[..., None] * (bins - 1) - jnp.arange(bins)), 0)
-    shot = (luck < dice.log_uniform(1e-4, 0.05))[..., None] * weights
+    shot = (luck < rate)[..., None] * weights
     hot = (luck > 1 - dice.log_uniform(1e-6, 3e-4))[..., None] * (1 + 20 * when[..., None] ** 3)
     on = (sign < dice.uniform(0.3, 0.9))[..., None]
     return jnp.concatenate([(shot + hot) * on, (shot + hot) * ~on], axis=-1)
