@@ -6,6 +6,7 @@ import shlex
 import signal
 import zlib
 from collections.abc import Generator, Iterator, Sequence
+from concurrent import futures
 from multiprocessing import resource_tracker
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,7 @@ from evinsmos_jax.data.scenes.kinds import scene_kind
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.voxel import BINS
 from evinsmos_jax.models.config import ModelConfig
+from evinsmos_jax.models.layers import DEVICES
 
 if TYPE_CHECKING:
     from evinsmos_jax.data.layout import Record
@@ -82,10 +84,19 @@ def training_batches(config: ConfigDict, start_step: int) -> Generator[Batch, No
     with contextlib.ExitStack() as stack:
         with _children_deaf_to_signals():
             batches: Any = train_batches(config, start_step, (jax.process_index(), jax.process_count()))
-            batch = next(stack.enter_context(contextlib.closing(batches)))
+            stack.enter_context(contextlib.closing(batches))
+            # One batch ahead, so that its copy to the devices overlaps the step before.
+            loader = stack.enter_context(futures.ThreadPoolExecutor(1))
+            upcoming = loader.submit(_placed, next(batches))
         while True:
-            yield jax.tree.map(lambda x: x.reshape(jax.local_device_count(), -1, *x.shape[1:]), batch)
-            batch = next(batches)
+            ready, upcoming = upcoming, loader.submit(lambda: _placed(next(batches)))
+            yield ready.result()
+
+
+def _placed(batch: Batch) -> Batch:
+    devices = jax.local_devices()
+    sharding = jax.NamedSharding(jax.sharding.Mesh(devices, DEVICES), jax.P(DEVICES))
+    return jax.device_put(jax.tree.map(lambda x: x.reshape(len(devices), -1, *x.shape[1:]), batch), sharding)
 
 
 @contextlib.contextmanager
