@@ -26,9 +26,7 @@ ROWS: dict[str, dict[str, Any]] = {
     "basic": _BASIC,  # 1g, 3c
     "events_only": {"model.inputs": "events"},  # 2a
     "two_images": {"model.inputs": "two_images"},  # 2b
-    "image_flow": {
-        "model.inputs": "image_flow"
-    },  # 2c, with DIS flow, not RAFT, unless data.input_flow_dir is set
+    "image_flow": {"model.inputs": "image_flow"},  # 2c, with DIS flow unless data.input_flow_dir has RAFT's
     "basic_events_only": _BASIC | {"model.inputs": "events"},  # 3a
     "basic_two_images": _BASIC | {"model.inputs": "two_images"},  # 3b
     "small": {},  # 4a

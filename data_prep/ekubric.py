@@ -6,7 +6,6 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-import cv2
 import h5py
 import numpy as np
 from jaxtyping import Bool, Float32
@@ -15,7 +14,7 @@ from data_prep import converter
 from evinsmos_jax.data.shards import Job
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.stream import Events
-from evinsmos_jax.recordings.images import read_image, read_labels, read_size
+from evinsmos_jax.recordings.images import read_16_bit, read_image, read_labels, read_size
 from evinsmos_jax.recordings.refusals import refusing
 from evinsmos_jax.recordings.sequence import Frame, Sequence
 
@@ -36,12 +35,9 @@ def read_events(path: Path, start_us: int) -> Events:
 
 def read_flow(path: Path) -> Float32[np.ndarray, "H W 2"]:
     """KITTI's coding, whose red, green and blue are u, v and valid."""
-    read_size(path)
-    bgr = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-    if bgr is None or bgr.dtype != np.uint16 or bgr.ndim != 3:
-        raise InputError(f"{path} is not a whole 16-bit, three-channel PNG; use the download's own file")
-    flow = (bgr[..., [2, 1]].astype(np.float32) - 32768) / 64
-    flow[bgr[..., 0] == 0] = np.nan
+    coded = read_16_bit(path)
+    flow = (coded[..., :2].astype(np.float32) - 32768) / 64
+    flow[coded[..., 2] == 0] = np.nan
     return flow
 
 

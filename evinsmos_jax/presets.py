@@ -1,7 +1,9 @@
 """Every config key with its default, and the model presets that the files in `configs/` build on."""
 
 import dataclasses
+from typing import Any
 
+from flax import traverse_util
 from ml_collections import ConfigDict
 
 from evinsmos_jax.errors import check_choice
@@ -86,3 +88,8 @@ PRESETS = {"fast": fast, "paper": paper, "small": small, "dcn": dcn}
 def named(name: str) -> ConfigDict:
     check_choice("the preset", name, PRESETS)
     return PRESETS[name]()
+
+
+def flatten(config: ConfigDict) -> dict[str, Any]:
+    """Each value under its dotted key."""
+    return traverse_util.flatten_dict(config.to_dict(), sep=".")

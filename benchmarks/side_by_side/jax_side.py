@@ -14,6 +14,7 @@ from benchmarks.side_by_side.cases import STAGES, Case, Work, inputs_of
 from evinsmos_jax.data.batch import Batch
 from evinsmos_jax.models import network
 from evinsmos_jax.models.decoders import MaskDecoder, MotionClassifier
+from evinsmos_jax.models.frozen import freeze
 from evinsmos_jax.models.outputs import Prediction, upsample
 from evinsmos_jax.models.paper import PaperNetwork
 from evinsmos_jax.models.weights import Weights, load_weights
@@ -27,8 +28,8 @@ def prepare(case: Case, config: ConfigDict, file: Path) -> Iterator[Work]:
     if case.task == "training":
         config.loss.update(flow="both", matcher="device" if case.form == "jax-device-matcher" else "host")
         return _training(config, weights, batch)
-    if case.device == "cpu":  # As `Detector` does. PyTorch's compiler likewise packs its weights once.
-        weights = Weights(weights.config, network.prepare(weights.variables))
+    # As `Detector` does. PyTorch's compiler likewise freezes its weights.
+    weights = Weights(weights.config, freeze(weights.variables, case.device, network.compute_dtype()))
     task = _inference if case.task == "inference" else _stages
     return task(weights, np.asarray(batch.image[:, 0]), np.asarray(batch.motion[:, 0]))
 

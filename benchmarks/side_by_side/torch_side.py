@@ -46,9 +46,8 @@ def prepare(case: Case, config: ConfigDict, file: Path) -> Iterator[Work]:
         function = torch.compile(infer, fullgraph=True) if form.compiled else infer
         call, graphed = functools.partial(function, batch.image, batch.motion), lambda: _capture(call)[1]
     if form.compiled:
-        with contextlib.suppress(
-            torch.OutOfMemoryError
-        ):  # Other cases filled the GPU: it goes on at its turn.
+        # If other cases have filled the GPU, it goes on at its turn.
+        with contextlib.suppress(torch.OutOfMemoryError):
             call()
     torch.cuda.empty_cache()
 

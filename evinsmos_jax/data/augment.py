@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 from jaxtyping import Float32, Shaped, UInt8
 
-_LUMA = np.array([0.299, 0.587, 0.114])
+from evinsmos_jax.events.stream import LUMA
+
 _JITTER = 0.4  # The most that brightness, contrast and saturation change by.
 _HUE_TURNS = 0.1
 _GREY_CHANCE = 0.2
@@ -85,8 +86,8 @@ class Look:
             saturation = 0
         angle = 2 * np.pi * rng.uniform(-_HUE_TURNS, _HUE_TURNS)
         hue, _ = cv2.Rodrigues(np.full(3, angle / np.sqrt(3)))  # A turn about the axis of greys.
-        colour = (saturation * np.eye(3) + (1 - saturation) * _LUMA) @ hue
-        offset = np.full(3, (1 - contrast) * (_LUMA @ cv2.mean(image)[:3]))
+        colour = (saturation * np.eye(3) + (1 - saturation) * LUMA) @ hue
+        offset = np.full(3, (1 - contrast) * (LUMA @ cv2.mean(image)[:3]))
         matrix = brightness * np.column_stack([contrast * colour, offset])
         return cls(
             matrix.astype(np.float32), rng.uniform(*_BLUR_SIGMA) if rng.random() < _BLUR_CHANCE else 0.0

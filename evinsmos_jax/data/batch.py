@@ -3,9 +3,12 @@
 import dataclasses
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from jax import Array
 from jaxtyping import Float32, UInt8
+
+from evinsmos_jax.recordings.sequence import IGNORED
 
 
 class Batch(NamedTuple):
@@ -34,3 +37,12 @@ class Example:
     motion: Float32[np.ndarray, "H W C"]
     labels: UInt8[np.ndarray, "H W"]
     flow: Float32[np.ndarray, "H W 2"] | None = None
+
+
+def renumber(labels: UInt8[np.ndarray, "H W"], min_pixels: int = 0) -> UInt8[np.ndarray, "H W"]:
+    """Numbers the objects 1 to n, in their order. Those of under `min_pixels` become background."""
+    kept = np.bincount(labels.ravel(), minlength=256) >= max(min_pixels, 1)
+    kept[0] = False
+    table = np.cumsum(kept) * kept
+    table[IGNORED] = IGNORED
+    return cv2.LUT(labels, table.astype(np.uint8))

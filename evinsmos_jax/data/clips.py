@@ -6,8 +6,8 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from evinsmos_jax.data.augment import Look, View
-from evinsmos_jax.data.batch import Batch
-from evinsmos_jax.data.inputs import MotionInput, renumber
+from evinsmos_jax.data.batch import Batch, renumber
+from evinsmos_jax.data.inputs import MotionInput
 from evinsmos_jax.data.layout import MAX_CLIP
 from evinsmos_jax.data.records import Dataset, Place
 from evinsmos_jax.errors import InputError

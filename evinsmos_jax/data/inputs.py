@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-import cv2
 import numpy as np
 from jaxtyping import Float32, UInt8
 
@@ -13,7 +12,6 @@ from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.recordings.images import as_grey, read_flo
 from evinsmos_jax.recordings.optical_flow import dense_flow
-from evinsmos_jax.recordings.sequence import IGNORED
 
 
 class MotionInput:
@@ -57,12 +55,3 @@ class MotionInput:
 
     def _flow_file(self, place: Place) -> Path:
         return Path(self._flow_dir, place.sequence.name, f"{place.frame.index:06d}.flo")
-
-
-def renumber(labels: UInt8[np.ndarray, "H W"], min_pixels: int = 0) -> UInt8[np.ndarray, "H W"]:
-    """Numbers the objects 1 to n, in their order. Those of under `min_pixels` become background."""
-    kept = np.bincount(labels.ravel(), minlength=256) >= max(min_pixels, 1)
-    kept[0] = False
-    table = np.cumsum(kept) * kept
-    table[IGNORED] = IGNORED
-    return cv2.LUT(labels, table.astype(np.uint8))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import uuid
 from typing import Any, Self
 
 import numpy as np
@@ -160,3 +161,10 @@ class Record:
     def _unflatten(self, name: str) -> np.ndarray | None:
         values = self._fields[name]
         return values.reshape(*self.labels.shape, -1) if values.size else None
+
+
+def write_json(value: Index | StoredSequence, path: epath.Path, work: epath.Path) -> None:
+    """Through a draft in `work`, so that the file is whole or absent."""
+    draft = work / uuid.uuid4().hex
+    draft.write_text(json.dumps(value, default=vars))
+    draft.replace(path)

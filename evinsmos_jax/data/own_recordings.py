@@ -7,9 +7,11 @@ from pathlib import Path
 
 from evinsmos_jax.data.shards import Job
 from evinsmos_jax.errors import InputError
+from evinsmos_jax.recordings.discovery import find_recordings
 from evinsmos_jax.recordings.evimo import META
+from evinsmos_jax.recordings.options import ReadOptions
 from evinsmos_jax.recordings.sequence import Sequence
-from evinsmos_jax.recordings.sources import ReadOptions, find_recordings, open_recording
+from evinsmos_jax.recordings.sources import open_recording
 
 _log = logging.getLogger(__name__)
 

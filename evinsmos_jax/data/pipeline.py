@@ -9,9 +9,9 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
-from evinsmos_jax.data.batch import Batch, Example
+from evinsmos_jax.data.batch import Batch, Example, renumber
 from evinsmos_jax.data.clips import Clips
-from evinsmos_jax.data.inputs import MotionInput, renumber
+from evinsmos_jax.data.inputs import MotionInput
 from evinsmos_jax.data.records import Dataset, Place, evenly_spaced
 from evinsmos_jax.data.workers import CORES, start_worker
 from evinsmos_jax.errors import InputError

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 import jax
 import numpy as np
 
-from evinsmos_jax.data.batch import Example
+from evinsmos_jax.data.batch import Example, renumber
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.evaluation.frame_scores import score_frame
 from evinsmos_jax.evaluation.report import make_report
@@ -59,10 +59,9 @@ def apply_protocol(
 ) -> Iterator[Example]:
     """The frames that the published protocol scores, with small objects turned to background."""
     for example in examples:
-        areas = np.bincount(example.labels.ravel(), minlength=IGNORED + 1)[1:IGNORED]
-        dropped = np.flatnonzero((areas > 0) & (areas < min_object_pixels))
-        if areas.sum() - areas[dropped].sum() >= min_frame_pixels:
-            yield dataclasses.replace(example, labels=example.labels * ~np.isin(example.labels, dropped + 1))
+        labels = renumber(example.labels, min_object_pixels)
+        if np.count_nonzero((labels != 0) & (labels != IGNORED)) >= min_frame_pixels:
+            yield dataclasses.replace(example, labels=labels)
 
 
 def _batches(examples: Iterable[Example], batch_size: int) -> Iterator[list[Example]]:

@@ -11,6 +11,8 @@ from evinsmos_jax.errors import InputError
 
 MAX_SIDE = 8192
 """The largest sensor width or height that is accepted, in pixels."""
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+"""The shares of red, green and blue in the brightness that a sensor responds to."""
 
 
 class Events:

@@ -14,7 +14,8 @@ from jaxtyping import Bool, Float32, UInt8
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models import network
 from evinsmos_jax.models.config import ModelConfig
-from evinsmos_jax.models.outputs import Prediction, upsample, upsample_flow
+from evinsmos_jax.models.frozen import freeze
+from evinsmos_jax.models.outputs import Outputs, Prediction, upsample_flow
 from evinsmos_jax.models.weights import Weights
 
 _FRAMES_PER_ACCELERATOR = 4  # A CPU gains nothing from a batch, so it takes one frame at a time.
@@ -44,13 +45,11 @@ class Detector:
         if batch_size < 1:
             raise InputError(f"the batch size is {batch_size}; give at least 1")
         self.config, self.batch_size = weights.config, batch_size
-        self.threshold = choose_threshold(weights.config, threshold)
+        self.threshold = weights.config.with_threshold(threshold).threshold
         mesh = Mesh(np.array(devices), ("batch",))
         self._by_frame = NamedSharding(mesh, PartitionSpec("batch"))
         # Through the host, since the variables of a run on many machines are not this process's to move.
-        variables = jax.device_get(weights.variables)
-        if devices[0].platform == "cpu":
-            variables = network.prepare(variables)
+        variables = freeze(jax.device_get(weights.variables), devices[0].platform, network.compute_dtype())
         self._variables = jax.device_put(variables, NamedSharding(mesh, PartitionSpec()))
 
     def __call__(
@@ -68,13 +67,6 @@ class Detector:
         fields = _detect(self.config, self._variables, image, motion, self.threshold, flow, query_masks)
         arrays = jax.device_get(fields)
         return [Detection._make(x if x is None else x[i] for x in arrays) for i in range(len(images))]
-
-
-def choose_threshold(config: ModelConfig, threshold: float | None) -> float:
-    """The threshold asked for, or else the model's own."""
-    if threshold is not None and not 0 <= threshold < 1:
-        raise InputError(f"the threshold is {threshold}; give a probability, from 0 to below 1")
-    return float(config.threshold if threshold is None else threshold)
 
 
 def _stack(frames: Sequence[np.ndarray], count: int) -> np.ndarray:
@@ -100,10 +92,9 @@ def _detect(
     def likeliest(count: int) -> tuple[Array, Array, Array | None]:
         """Labels, scores and masks, from the `count` likeliest queries alone."""
         queries = jnp.sort(jax.lax.top_k(moving, count)[1], axis=1)
-        logits = jnp.take_along_axis(outputs.mask_logits[-1], queries[..., None, None], axis=1, mode="clip")
-        found = Prediction(
-            jnp.take_along_axis(moving, queries, axis=1), upsample(logits, outputs.stride, size)
-        )
+        odds = jnp.take_along_axis(outputs.moving_logits, queries[None], axis=2)
+        logits = jnp.take_along_axis(outputs.mask_logits, queries[None, ..., None, None], axis=2, mode="clip")
+        found = Prediction.of(Outputs(odds, logits, outputs.stride), size)
         own_labels = jnp.pad(queries + 1, ((0, 0), (1, 0))).astype(jnp.uint8)
         labels = jax.vmap(lambda table, index: table.take(index, mode="clip"))(
             own_labels, found.labels(threshold)

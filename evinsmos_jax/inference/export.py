@@ -14,7 +14,6 @@ from jax import Array
 from jaxtyping import Float32, UInt8
 
 from evinsmos_jax.errors import InputError
-from evinsmos_jax.inference.detector import choose_threshold
 from evinsmos_jax.inference.new_files import new_path
 from evinsmos_jax.inference.onnx_model import run_onnx, write_onnx
 from evinsmos_jax.models import network
@@ -42,7 +41,7 @@ def export(
 
     "stablehlo" and "onnx" take one frame of `size`. "safetensors" takes any size, and is only checked at it.
     """
-    config = dataclasses.replace(weights.config, threshold=choose_threshold(weights.config, threshold))
+    config = weights.config.with_threshold(threshold)
     weights = dataclasses.replace(weights, config=config)
     if flow and not config.predicts_flow:
         raise InputError("this model has model.flow_head=False, so it gives no flow; leave out --flow")

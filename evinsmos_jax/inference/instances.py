@@ -44,9 +44,8 @@ class Instances:
     @functools.cached_property
     def boxes(self) -> Int64[np.ndarray, "N 4"]:
         """(left, top, right, bottom), so that `mask[top:bottom, left:right]` holds the whole object."""
-        boxes = np.array([cv2.boundingRect(mask.view(np.uint8)) for mask in self.masks], np.int64).reshape(
-            -1, 4
-        )
+        rectangles = [cv2.boundingRect(mask.view(np.uint8)) for mask in self.masks]
+        boxes = np.array(rectangles, np.int64).reshape(-1, 4)
         boxes[:, 2:] += boxes[:, :2]
         return boxes
 

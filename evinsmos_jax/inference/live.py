@@ -97,6 +97,5 @@ class LiveStream:
         start = self._answered_us
         if start is None:
             start = min(int(packet.t_us[0]) for packet in self._packets)
-        return start, min(
-            start + self._window_us, int(self._latest_us) + 1
-        )  # Only a flush answers a cut one.
+        # Only a flush answers a window that is cut short.
+        return start, min(start + self._window_us, int(self._latest_us) + 1)

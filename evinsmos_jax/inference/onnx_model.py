@@ -70,9 +70,8 @@ def _apply(step: Any, operands: list[Any]) -> Sequence[Any]:
     if name in _CALLS:
         return _replay(params[_CALLS[name]], *operands)
     if name == "platform_index":
-        return [
-            np.int32(len(params["platforms"]) - 1)
-        ]  # The default comes last: the runtime has its own tricks.
+        # The default comes last, and the runtime has its own tricks.
+        return [np.int32(len(params["platforms"]) - 1)]
     if name == "cond" and isinstance(operands[0], np.integer):
         return _replay(params["branches"][operands[0]], *operands[1:])
     if name == "concatenate":

@@ -66,9 +66,8 @@ class Segmenter:
         Without an image, `size` gives the sensor's (height, width). A two-image model takes `next_image` in
         place of events, and an image and flow model takes either that or `flow`.
         """
-        return self.batch([image], [events], [window_us], size=size, next_images=[next_image], flows=[flow])[
-            0
-        ]
+        found = self.batch([image], [events], [window_us], size=size, next_images=[next_image], flows=[flow])
+        return found[0]
 
     def batch(
         self,

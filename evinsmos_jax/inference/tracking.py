@@ -112,12 +112,10 @@ class Tracker:
     def _pairs(self, sightings: list[_Sighting], reach: float) -> list[tuple[_Track, int]]:
         if not sightings or not self._tracks:
             return []
-        from scipy.optimize import (
-            linear_sum_assignment,
-        )  # Slow to import, and the first mask needs none of it.
+        from scipy import optimize  # Slow to import, and the first mask needs none of it.
 
         costs = np.array([[track.cost(new, reach) for new in sightings] for track in self._tracks])
-        rows, columns = linear_sum_assignment(costs)
+        rows, columns = optimize.linear_sum_assignment(costs)
         return [(self._tracks[r], c) for r, c in zip(rows, columns, strict=True) if costs[r, c] < _NO_MATCH]
 
 

@@ -72,9 +72,8 @@ class EventMaskEncoder(nn.Module):
         x = nn.relu(Conv(8, stride=2, name="first")(mask))
         x = nn.relu(Conv(16, stride=2, name="second")(x))
         bias = self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
-        return (
-            1 + bias + Conv(self.features, name="third")(x)
-        )  # Near one at first, to let the events through.
+        # Near one at first, to let the events through.
+        return 1 + bias + Conv(self.features, name="third")(x)
 
 
 class CrossModalAttention(nn.Module):

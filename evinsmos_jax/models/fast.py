@@ -15,7 +15,7 @@ from evinsmos_jax.models.layers import BatchNorm, ConvNorm, dense, layer_norm
 from evinsmos_jax.models.motion_evidence import Pair, event_pair, fit_camera, image_pair, length
 from evinsmos_jax.models.outputs import Outputs
 from evinsmos_jax.models.preprocessing import compress, compress_grid
-from evinsmos_jax.models.seeded_decoder import SeededDecoder
+from evinsmos_jax.models.seeded_decoder import SeededDecoder, without_duplicates
 from evinsmos_jax.models.transformer import Attention, Perceptron
 from evinsmos_jax.sampling import (
     average_pool,
@@ -144,6 +144,9 @@ class FastNetwork(nn.Module):
         moving_logits, mask_logits = SeededDecoder(
             3 * width // 4, self.config.queries, self.config.decoder_layers, name="decoder"
         )(x8, centres, pixels, foreground)
+        if not self.is_mutable_collection("batch_stats"):  # Outside training.
+            mask_logits = mask_logits[-1:]
+            moving_logits = without_duplicates(moving_logits[-1:], mask_logits)
         return Outputs(
             moving_logits,
             mask_logits,

@@ -11,12 +11,7 @@ from evinsmos_jax.models.motion_evidence import Pair, evidence, normal_equations
 from evinsmos_jax.models.preprocessing import compress
 from evinsmos_jax.sampling import enlarge, interpolate, neighbours
 
-_LEVELS = (
-    (16, 16),
-    (16, 8),
-    (8, 4),
-    (4, 2),
-)  # The stride of the flow, and that of the pairs it is read from.
+_LEVELS = ((16, 16), (16, 8), (8, 4), (4, 2))  # The strides of the flow, and of the pairs it is read from.
 
 
 class FlowUpdate(nn.Module):

@@ -9,12 +9,14 @@ from jax import Array
 from jaxtyping import Float
 
 from evinsmos_jax.models import convolution
+from evinsmos_jax.models.depthwise import depthwise
 from evinsmos_jax.platforms import on_cpu
 
 DEVICES = "devices"
 """The name of the training step's pmap axis."""
 PREPARED = "prepared"
-"""The collection of what `network.prepare` works out from the weights ahead of time. It may be absent."""
+"""The collection of what `frozen.freeze` works out from the weights ahead of time. It may be absent."""
+NORM_EPSILON = 1e-5
 FROM_ZERO = "_delta"
 """A layer whose name ends so gives a correction, and starts at zero."""
 
@@ -26,7 +28,7 @@ def dense(x: Float[Array, "... C"], features: int, name: str) -> Float[Array, ".
 
 
 def layer_norm(x: Float[Array, "... C"], name: str) -> Float[Array, "... C"]:
-    return nn.LayerNorm(epsilon=1e-5, dtype=x.dtype, name=name)(x)
+    return nn.LayerNorm(epsilon=NORM_EPSILON, dtype=x.dtype, name=name)(x)
 
 
 def gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
@@ -48,7 +50,7 @@ class Conv(nn.Module):
         shape = (self.size, self.size, *channels)
         kernel = self.param("kernel", nn.initializers.lecun_normal(), shape).astype(x.dtype)
         if self.features is None:
-            return convolution.depthwise(x, kernel, self.stride)
+            return depthwise(x, kernel, self.stride)
         if not self.deformable:
             return convolution.convolve(x, kernel, self.stride, self.get_variable(PREPARED, "kernel"))
         steer = nn.Conv(
@@ -77,6 +79,8 @@ class BatchNorm(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W C"]:
+        if self.has_variable(PREPARED, "shift"):
+            return x + self.get_variable(PREPARED, "shift")
         channels = x.shape[-1:]
         scale = self.param("scale", nn.initializers.ones, channels)
         bias = self.param("bias", nn.initializers.zeros, channels)
@@ -93,7 +97,7 @@ class BatchNorm(nn.Module):
             variance = jnp.maximum(square - mean**2, 0)
             kept_mean.value += 0.1 * (mean - kept_mean.value)
             kept_variance.value += 0.1 * (variance - kept_variance.value)
-        gain = scale * jax.lax.rsqrt(variance + 1e-5)
+        gain = scale * jax.lax.rsqrt(variance + NORM_EPSILON)
         return (x * gain + (bias - mean * gain)).astype(x.dtype)
 
 
@@ -111,7 +115,7 @@ class GroupNorm(nn.Module):
 
         # A CPU is five times as fast if it averages over the pixels first.
         mean, square = (on_cpu(lambda y: by_group(y.mean((1, 2))), by_group, y) for y in (wide, wide**2))
-        gain = scale * jax.lax.rsqrt(jnp.maximum(square - mean**2, 0) + 1e-5)
+        gain = scale * jax.lax.rsqrt(jnp.maximum(square - mean**2, 0) + NORM_EPSILON)
         return ((x - mean) * gain + bias).astype(x.dtype)
 
 

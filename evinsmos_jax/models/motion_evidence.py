@@ -13,10 +13,10 @@ from jax import Array
 from jaxtyping import Float
 
 from evinsmos_jax.events.simulator import CONTRAST, LOG_EPS
+from evinsmos_jax.events.stream import LUMA
 from evinsmos_jax.models.preprocessing import MAX_COUNT, compress
 from evinsmos_jax.sampling import average_pool, interpolate, neighbours, pixel_positions, warp
 
-LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _DAMPING = 1e-4  # The squared gradient below which a patch says little about its motion.
 _EVENT_SHARE = 0.6  # The part of the window that lies between the early and the late events' mean times.
 

@@ -7,22 +7,29 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import traverse_util
+from flax import errors, traverse_util
 from jax import Array
 from jax.typing import DTypeLike
 from jaxtyping import Float, UInt8
 
-from evinsmos_jax.errors import check_choice
+from evinsmos_jax.errors import InputError, check_choice
 from evinsmos_jax.models.config import ModelConfig
-from evinsmos_jax.models.convolution import suits_winograd
 from evinsmos_jax.models.fast import FastNetwork
-from evinsmos_jax.models.layers import FROM_ZERO, PREPARED
-from evinsmos_jax.models.outputs import Outputs, Prediction, upsample, upsample_flow
+from evinsmos_jax.models.layers import FROM_ZERO
+from evinsmos_jax.models.outputs import Outputs, Prediction
 from evinsmos_jax.models.paper import PaperNetwork
-from evinsmos_jax.models.seeded_decoder import without_duplicates
-from evinsmos_jax.models.winograd import transform_kernel
 
 _NEVER = -1e4  # Log-odds whose probability is exactly zero in float32.
+_MISFITS = (
+    errors.ScopeCollectionNotFound,
+    errors.ScopeParamNotFoundError,
+    errors.ScopeParamShapeError,
+    errors.ScopeVariableNotFoundError,
+)
+
+
+def misfit(detail: str) -> InputError:
+    return InputError(f"the model's tensors do not fit its own config ({detail}); export the model again")
 
 
 def build(config: ModelConfig, dtype: DTypeLike = jnp.float32, remat: bool = False) -> nn.Module:
@@ -68,13 +75,6 @@ def initial_variables(config: ModelConfig, seed: int = 0) -> dict:
     return dict(drawn)
 
 
-def prepare(variables: dict) -> dict:
-    """The variables plus each wide kernel in the form that a CPU would otherwise derive for every frame."""
-    kernels = traverse_util.flatten_dict(variables["params"])
-    wide = {path: kernel for path, kernel in kernels.items() if suits_winograd(kernel.shape)}
-    return {**variables, PREPARED: traverse_util.unflatten_dict(jax.tree.map(transform_kernel, wide))}
-
-
 def run(
     config: ModelConfig,
     variables: dict,
@@ -85,11 +85,12 @@ def run(
     dtype: DTypeLike = jnp.float32,
 ) -> Outputs:
     """The network's answer for single frames. A grid without events holds no moving object."""
-    outputs = build(config, dtype).apply(variables, image[:, None], motion[:, None], flow=flow)
+    try:
+        outputs = build(config, dtype).apply(variables, image[:, None], motion[:, None], flow=flow)
+    except _MISFITS as error:  # Found here, since a check on loading would trace the network once more.
+        raise misfit(str(error).split(" (http")[0].rstrip(".")) from None
     assert isinstance(outputs, Outputs)
     moving_logits = outputs.moving_logits[-1:]
-    if config.architecture == "fast":
-        moving_logits = without_duplicates(moving_logits, outputs.mask_logits[-1:])
     if config.reads_events:
         moving_logits = jnp.where(jnp.max(motion, axis=(1, 2, 3))[:, None] > 0, moving_logits, _NEVER)
     return Outputs(moving_logits, outputs.mask_logits[-1:], outputs.stride, outputs.flows[-1:])
@@ -105,10 +106,4 @@ def predict(
     dtype: DTypeLike = jnp.float32,
 ) -> Prediction:
     """`run`, brought to the input's size."""
-    outputs = run(config, variables, image, motion, flow=flow, dtype=dtype)
-    size = image.shape[1:3]
-    return Prediction(
-        moving=jax.nn.sigmoid(outputs.moving_logits[-1]),
-        mask_logits=upsample(outputs.mask_logits[-1], outputs.stride, size),
-        flow=upsample_flow(outputs, -1, size) if flow else None,
-    )
+    return Prediction.of(run(config, variables, image, motion, flow=flow, dtype=dtype), image.shape[1:3])

@@ -48,6 +48,15 @@ class Prediction:
     mask_logits: Float[Array, "B Q H W"]
     flow: Float[Array, "B H W 2"] | None = None
 
+    @classmethod
+    def of(cls, outputs: Outputs, size: tuple[int, ...]) -> "Prediction":
+        """The last depth's answer, with flow if there is any."""
+        return cls(
+            moving=jax.nn.sigmoid(outputs.moving_logits[-1]),
+            mask_logits=upsample(outputs.mask_logits[-1], outputs.stride, size),
+            flow=upsample_flow(outputs, -1, size) if outputs.flows else None,
+        )
+
     @property
     def scores(self) -> Float[Array, "B Q"]:
         """The moving probability times the mean probability inside the mask."""

@@ -8,13 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from jaxtyping import UInt8
 
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.recordings.annotations import read_sized
-from evinsmos_jax.recordings.images import as_grey, as_rgb, read_image, read_size
+from evinsmos_jax.recordings.images import as_grey, as_rgb, read_16_bit, read_image, read_size
 from evinsmos_jax.recordings.options import MAX_TIME_S
 from evinsmos_jax.recordings.packets import event_packets, open_event_file
 from evinsmos_jax.recordings.refusals import refusing
@@ -66,13 +65,7 @@ def evimo_sequence(folder: str | os.PathLike[str], *, labels: bool = True) -> Se
 
 def read_evimo_mask(path: str | os.PathLike[str]) -> UInt8[np.ndarray, "H W"]:
     """The object ids in a 16-bit `depth_mask` picture, whose red channel is id x 1000."""
-    read_size(path)
-    picture = cv2.imdecode(
-        np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED
-    )  # Pillow would cut it to 8 bits.
-    if picture is None or picture.dtype != np.uint16 or picture.ndim != 3:
-        raise InputError(f"{path} is not a whole 16-bit, three-channel PNG; use the archive's own file")
-    return np.rint(picture[..., 2] / _MASK_STEP).astype(np.uint8)
+    return np.rint(read_16_bit(path)[..., 0] / _MASK_STEP).astype(np.uint8)
 
 
 def _read_meta(path: Path) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from jaxtyping import Float32, UInt8
+from jaxtyping import Float32, UInt8, UInt16
 from numpy.typing import ArrayLike
 from PIL import Image
 
@@ -95,6 +95,15 @@ def read_labels(path: str | os.PathLike[str]) -> UInt8[np.ndarray, "H W"]:
             "save it in pure black and white, or as an indexed PNG"
         )
     return values.astype(np.uint8)
+
+
+def read_16_bit(path: str | os.PathLike[str]) -> UInt16[np.ndarray, "H W 3"]:
+    """A dataset's RGB PNG with all its bits, of which Pillow would keep 8."""
+    read_size(path)
+    bgr = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    if bgr is None or bgr.dtype != np.uint16 or bgr.ndim != 3:
+        raise InputError(f"{path} is not a whole 16-bit, three-channel PNG; use the dataset's own file")
+    return bgr[..., 2::-1]
 
 
 def read_flo(path: str | os.PathLike[str]) -> Float32[np.ndarray, "H W 2"]:

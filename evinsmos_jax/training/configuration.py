@@ -1,49 +1,25 @@
-"""Builds a training config from a preset or a file and `--config.a.b=VALUE` overrides, and checks it."""
+"""Builds a training config from a preset or a file and `--config.a.b=VALUE` overrides."""
 
 import ast
 import dataclasses
 import difflib
 import inspect
 import logging
-import math
 import runpy
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
-from flax import traverse_util
 from ml_collections import ConfigDict
 
 from evinsmos_jax.data.source import frame_size
-from evinsmos_jax.errors import InputError, check_choice
-from evinsmos_jax.losses.settings import LossSettings
-from evinsmos_jax.models.config import ModelConfig
-from evinsmos_jax.models.network import compute_dtype
-from evinsmos_jax.presets import PRESETS
+from evinsmos_jax.errors import InputError
+from evinsmos_jax.presets import PRESETS, flatten
 from evinsmos_jax.training.state import source_weights
+from evinsmos_jax.training.validation import CROP_SIDES
 
 log = logging.getLogger(__name__)
-
-_AT_LEAST = {
-    "model.feedforward": 1,
-    "data.frames": 1,
-    "data.max_objects": 1,
-    "train.steps": 1,
-    "train.batch_size": 1,
-    "train.accumulate": 1,
-    "train.log_every": 1,
-    "train.checkpoint_every": 1,
-    "train.eval_every": 1,
-    "data.workers": -1,
-}
-_SIDES = (32, 4096)
-
-
-def flatten(config: ConfigDict) -> dict[str, Any]:
-    """Each value under its dotted key."""
-    return traverse_util.flatten_dict(config.to_dict(), sep=".")
 
 
 def load_config(source: str, overrides: Sequence[str] = ()) -> ConfigDict:
@@ -94,8 +70,8 @@ def _default(init_from: str) -> ConfigDict:
 
 def _fitting_crop(config: ConfigDict) -> tuple[int, ...]:
     """The fast model judges a motion against the whole view, so it trains on whole frames."""
-    largest = _SIDES[1] if config.model.architecture == "fast" else config.data.crop
-    crop = tuple(np.clip(frame_size(config), _SIDES[0], largest).tolist())
+    largest = CROP_SIDES[1] if config.model.architecture == "fast" else config.data.crop
+    crop = tuple(np.clip(frame_size(config), CROP_SIDES[0], largest).tolist())
     log.info("Using data.crop=%s for the frames of %s", crop, config.data.dir)
     return crop
 
@@ -139,46 +115,3 @@ def _fits(value: Any, current: Any) -> bool:
             isinstance(value, tuple | list) and len(value) == len(current) and all(map(_fits, value, current))
         )
     return type(value) is type(current) or (type(value), type(current)) == (int, float)
-
-
-def check_config(config: ConfigDict) -> None:
-    """Refuses values that could not train."""
-    values, known = flatten(config), flatten(PRESETS["paper"]())
-    for key in sorted(values.keys() ^ known.keys()):
-        raise InputError(
-            f"the config {'lacks' if key in known else 'has the unknown'} key {key!r}; start from a preset"
-        )
-    for key, value in values.items():
-        if type(value) in (int, float) and not _AT_LEAST.get(key, 0) <= value < math.inf:
-            raise InputError(f"{key} is {value}; give at least {_AT_LEAST.get(key, 0)}")
-    model, loss, data, train = ModelConfig(**config.model), config.loss, config.data, config.train
-    check_choice("loss.flow", loss.flow, ("auto", "supervised", "photometric", "both", "none"))
-    LossSettings(**loss.to_dict() | {"flow": "none"})
-    compute_dtype(train.precision)
-    if config.seed >= 2**31:
-        raise InputError(f"seed is {config.seed}; give less than {2**31}")
-    if len(data.crop) != 2 or not all(_SIDES[0] <= side <= _SIDES[1] for side in data.crop):
-        raise InputError(
-            f"data.crop is {data.crop}; give (height, width), each from {_SIDES[0]} to {_SIDES[1]}"
-        )
-    heads, channels = model.attention_heads, model.width // 2
-    if model.architecture == "paper" and (len(heads) != 3 or any(n < 1 or channels % n for n in heads)):
-        raise InputError(f"model.attention_heads is {heads}; give three numbers that divide {channels}")
-    if train.remat and model.architecture != "paper":
-        raise InputError("train.remat is for the paper's architecture; raise train.accumulate instead")
-    if train.warmup_fraction >= 1:
-        raise InputError(f"train.warmup_fraction is {train.warmup_fraction}; give less than 1")
-    if data.max_objects > model.queries:
-        raise InputError(
-            f"data.max_objects is {data.max_objects}, more than model.queries = {model.queries}; "
-            "raise model.queries or lower data.max_objects"
-        )
-    parts = jax.device_count() * train.accumulate
-    if train.batch_size % parts:
-        raise InputError(
-            f"train.batch_size is {train.batch_size}; give a multiple of {parts} "
-            f"({jax.device_count()} devices times train.accumulate = {train.accumulate})"
-        )
-    contrasts = model.architecture == "paper" and data.frames > 1 and loss.contrastive_weight
-    if contrasts and not loss.cross_similarity and train.batch_size == train.accumulate:
-        raise InputError("without loss.cross_similarity, one clip has no negatives; raise train.batch_size")

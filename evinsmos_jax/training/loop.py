@@ -18,11 +18,11 @@ from evinsmos_jax.data.batch import Example
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.weights import Weights
 from evinsmos_jax.training import hosts
-from evinsmos_jax.training.configuration import check_config
 from evinsmos_jax.training.monitor import Monitor, score
 from evinsmos_jax.training.state import TrainState, blank_state, learning_rate
 from evinsmos_jax.training.step import make_step, replicate
 from evinsmos_jax.training.store import Store, weights_of
+from evinsmos_jax.training.validation import check_config
 
 log = logging.getLogger(__name__)
 

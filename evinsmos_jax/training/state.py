@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.imagenet import with_imagenet_backbones
-from evinsmos_jax.models.network import initial_variables, variable_shapes
+from evinsmos_jax.models.network import initial_variables, misfit, variable_shapes
 from evinsmos_jax.models.weights import Weights, load_weights
 
 log = logging.getLogger(__name__)
@@ -93,6 +93,9 @@ def _fine_tuned(fresh: dict, model: ModelConfig, source: str) -> dict:
             f"or set {', '.join(differences)}"
         )
     stored, flat = traverse_util.flatten_dict(weights.variables), traverse_util.flatten_dict(fresh)
+    for path, wanted in traverse_util.flatten_dict(variable_shapes(weights.config)).items():
+        if np.shape(stored.get(path)) != wanted.shape:
+            raise misfit(f"{source} has no {'/'.join(path)} of shape {wanted.shape}")
     for path in flat.keys() & stored.keys():
         if path[-1] == "queries":
             kept = min(model.queries, weights.config.queries)

@@ -58,6 +58,6 @@ class Store:
         A run that only scores them may ask for another threshold, so the recorded one is stored.
         """
         weights, path = weights_of(self._config, state), self._workdir.path / WEIGHTS_FILE
-        model = dataclasses.replace(weights.config, threshold=self._workdir.recorded["model.threshold"])
+        model = weights.config.with_threshold(self._workdir.recorded["model.threshold"])
         with writing(path):
             save_weights(path, dataclasses.replace(weights, config=model))

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.weights import WEIGHTS_FILE
-from evinsmos_jax.training.configuration import flatten
+from evinsmos_jax.presets import flatten
 
 log = logging.getLogger(__name__)
 

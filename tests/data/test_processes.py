@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from evinsmos_jax import InputError
-from evinsmos_jax.data import writer
+from evinsmos_jax.data import preparation, writer
 from evinsmos_jax.data.records import Dataset
 from evinsmos_jax.data.shards import Job
 from evinsmos_jax.recordings.evimo import evimo_sequence
@@ -19,9 +19,9 @@ def test_processes_store_what_threads_do_and_pass_errors_on(tmp_path, monkeypatc
     jobs = [Job(str(i), "train", functools.partial(evimo_sequence, f), [f]) for i, f in enumerate(folders)]
     expected = writer.write_dataset(jobs, tmp_path / "threads")
 
-    monkeypatch.setattr(writer, "CORES", 2)
-    monkeypatch.setattr(writer, "_PROCESS_BYTES", 0)
-    monkeypatch.setattr(writer._Preparation, "_report", None)  # So that no thread could do the work.
+    monkeypatch.setattr(preparation, "CORES", 2)
+    monkeypatch.setattr(preparation, "_PROCESS_BYTES", 0)
+    monkeypatch.setattr(preparation.Preparation, "_report", None)  # So that no thread could do the work.
     assert writer.write_dataset(jobs, tmp_path / "processes") == expected
     threads, processes = (Dataset(tmp_path / name, "train") for name in ("threads", "processes"))
     for a, b in zip(threads.places, processes.places, strict=True):

@@ -89,7 +89,7 @@ class Source:
 
 @pytest.fixture
 def interrupted(tmp_path, monkeypatch):
-    monkeypatch.setattr("evinsmos_jax.data.writer.CORES", 1)  # So that "a" is done before "b" fails.
+    monkeypatch.setattr("evinsmos_jax.data.preparation.CORES", 1)  # So that "a" is done before "b" fails.
     source = Source(tmp_path)
     with pytest.raises(InputError, match="sequence b: cut short"):
         write_dataset(source.jobs(), source.out)
@@ -132,14 +132,14 @@ def test_a_finished_dataset_is_kept_and_never_overwritten(tmp_path):
 
 _KILLED = """
 import os, signal, sys
-from evinsmos_jax.data import writer
+from evinsmos_jax.data import preparation, writer
 from tests.data.made_up import SIZE, Sequence, frame, job
 
 def frames():
     yield from map(frame, range(20))
     os.kill(os.getpid(), signal.SIGKILL)
 
-writer.CORES = 1
+preparation.CORES = 1
 doomed = writer.Job("b", "train", lambda: Sequence("b", SIZE, frames), [])
 writer.write_dataset([job("a", [frame(0)]), doomed], sys.argv[1])
 """
@@ -167,7 +167,7 @@ def test_memory_does_not_grow_with_a_sequence(tmp_path):
         return held
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("evinsmos_jax.data.writer.CORES", 1)
+        patch.setattr("evinsmos_jax.data.preparation.CORES", 1)
         peak(1)
         assert peak(150) < 1.5 * peak(15)
 

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from scipy.ndimage import map_coordinates
 
-from evinsmos_jax.models import convolution, network
-from evinsmos_jax.models.convolution import convolve, deformable, depthwise
-from evinsmos_jax.models.layers import Conv
+from evinsmos_jax.models import convolution
+from evinsmos_jax.models.convolution import convolve, deformable
+from evinsmos_jax.models.depthwise import depthwise
 from tests.models.gradients import assert_same_with_gradients
 
 
@@ -47,13 +47,6 @@ def test_queries_may_be_applied_before_the_convolution():
 
     shapes = (2, 3, 4), (2, 6, 7, 5), (3, 3, 5, 4), (4,)
     assert_same_with_gradients(convolution.query_convolution, convolution_first, *shapes)
-
-
-def test_a_prepared_kernel_is_used_and_changes_nothing():
-    random = np.random.default_rng(0)
-    x, kernel = (random.standard_normal(shape, np.float32) for shape in ((1, 2, 5, 64), (3, 3, 64, 64)))
-    prepared = network.prepare({"params": {"kernel": kernel}}) | {"params": {"kernel": 0 * kernel}}
-    np.testing.assert_allclose(jax.jit(Conv(64).apply)(prepared, x), plain(x, kernel, 1), atol=1e-3)
 
 
 @pytest.mark.parametrize("stride", [1, 2])

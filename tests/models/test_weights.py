@@ -5,8 +5,10 @@ import jax
 import numpy as np
 import pytest
 
-from evinsmos_jax import InputError
+from evinsmos_jax import Events, InputError, Segmenter
 from evinsmos_jax.models import weights as stored
+from evinsmos_jax.training.configuration import load_config
+from evinsmos_jax.training.state import first_variables
 from tests.tiny import tiny_weights
 
 
@@ -27,6 +29,21 @@ def test_a_damaged_file_is_refused(tmp_path, spoil):
     path.write_bytes(spoil(path.read_bytes()))
     with pytest.raises(InputError, match=r"m\.safetensors is not a whole EvInsMOS model"):
         stored.load_weights(path)
+
+
+@pytest.mark.parametrize("fault", ["missing", "misshapen"])
+def test_tensors_that_do_not_fit_their_config_are_refused(tmp_path, fault):
+    weights = tiny_weights(architecture="fast")
+    params = {name: value for name, value in weights.variables["params"].items() if name != "colour"}
+    if fault == "misshapen":
+        params["colour"] = {"kernel": np.zeros((2, 2)), "bias": np.zeros(2)}
+    stored.save_weights(
+        tmp_path / "m", stored.Weights(weights.config, weights.variables | {"params": params})
+    )
+    with pytest.raises(InputError, match=r"do not fit its own config \(.*colour.*\); export the model again"):
+        Segmenter.load(tmp_path / "m")(np.zeros((32, 32), np.uint8), Events([], [], [], []))
+    with pytest.raises(InputError, match=r"do not fit its own config .*m has no params/colour/"):
+        first_variables(load_config("", [f"--config.train.init_from={tmp_path / 'm'}"]))
 
 
 def test_a_newer_format_is_refused(tmp_path, monkeypatch):

@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 
 from evinsmos_jax import InputError, read_events
+from evinsmos_jax.recordings.discovery import find_recordings
 from evinsmos_jax.recordings.evimo import evimo_sequence, read_evimo_mask
-from evinsmos_jax.recordings.sources import find_recordings, open_recording
+from evinsmos_jax.recordings.sources import open_recording
 from tests.recordings.writers import SIZE, assert_same, flat_image, random_events, save, write_text
 
 POSE = {"pos": {"t": {"x": 0.1}, "q": [1.0, 0.0]}, "ts": -1.0, "id": -1}

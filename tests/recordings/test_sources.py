@@ -6,9 +6,10 @@ import pytest
 
 from evinsmos_jax import Events, InputError, read_events
 from evinsmos_jax.cli import recording_options
+from evinsmos_jax.recordings.discovery import find_recordings
 from evinsmos_jax.recordings.formats import tables
 from evinsmos_jax.recordings.sequence import Frame
-from evinsmos_jax.recordings.sources import ReadOptions, find_recordings, open_recording
+from evinsmos_jax.recordings.sources import ReadOptions, open_recording
 from tests.recordings.writers import (
     SIZE,
     assert_same,

@@ -37,13 +37,8 @@ def _key(seed: int) -> Array:
 
 class _SceneExamples(collections.abc.Sequence):
     def __init__(self, name: str, size: tuple[int, int], model: ModelConfig, count: int) -> None:
-        self._name, self._kind, self._size, self._model, self._count = (
-            name,
-            scene_kind(name),
-            size,
-            model,
-            count,
-        )
+        self._name, self._kind = name, scene_kind(name)
+        self._size, self._model, self._count = size, model, count
         self._atlas = _held_out(self._kind)
 
     def __len__(self) -> int:

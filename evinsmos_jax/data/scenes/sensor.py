@@ -7,6 +7,7 @@ from jaxtyping import Float
 
 from evinsmos_jax.data.scenes.dice import Dice
 from evinsmos_jax.events.simulator import CONTRAST, LOG_EPS, Crossings, crossings_to_grid, find_crossings
+from evinsmos_jax.events.stream import LUMA
 from evinsmos_jax.sampling import neighbours
 
 LEAD_TIMES = (-0.8, -0.25)
@@ -16,7 +17,7 @@ START = len(LEAD_TIMES)
 
 
 def to_grey(rgb: list[Array]) -> Array:
-    return 0.299 * rgb[0] + 0.587 * rgb[1] + 0.114 * rgb[2]
+    return LUMA[0] * rgb[0] + LUMA[1] * rgb[1] + LUMA[2] * rgb[2]
 
 
 def _events(grey: Array, lag: Array | float, on: Array | float, off: Array | float) -> Crossings:

@@ -128,8 +128,7 @@ def _unwrapped(t_us: np.ndarray, last_us: int) -> np.ndarray:
     """DAT's 32-bit times, carried on past their overflow every 71 minutes."""
     t_us += last_us - last_us % _DAT_PERIOD_US
     if max(t_us.max(), last_us) - min(t_us.min(), last_us) > _DAT_PERIOD_US // 2:
-        overflows = np.rint(
-            np.diff(t_us, prepend=last_us) / _DAT_PERIOD_US * 0.51
-        )  # Steps of nearly a period.
+        # Only a step of nearly a period is an overflow.
+        overflows = np.rint(np.diff(t_us, prepend=last_us) / _DAT_PERIOD_US * 0.51)
         t_us -= np.cumsum(overflows.astype(np.int64)) * _DAT_PERIOD_US
     return t_us
