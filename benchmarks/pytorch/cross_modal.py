@@ -46,7 +46,10 @@ class AttentionBlock(nn.Module):
         cosines = query @ key.mT / (query_length * key_length.mT)
         weights = torch.softmax(cosines / self.log_temperature.exp()[:, None, None], -1)
         attended = (value.mT @ weights.mT).transpose(1, 2).flatten(2)
-        x = residual + self.out(attended.unflatten(1, queries.shape[2:]).permute(0, 3, 1, 2))
+        # As a convolution, PyTorch 2.13's frozen CPU compiler adds this into `residual` in place, which
+        # spoils that map for the other block.
+        mixed = F.linear(attended, self.out.weight.flatten(1), self.out.bias)
+        x = residual + mixed.unflatten(1, queries.shape[2:]).permute(0, 3, 1, 2)
 
         normed = self.feedforward_norm(x)
         gate, signal = self.gate_depthwise(self.gate(normed)), self.signal_depthwise(self.signal(normed))

@@ -11,6 +11,7 @@ torch = pytest.importorskip("torch")
 
 from benchmarks import voxelizing
 from benchmarks.pytorch import losses
+from benchmarks.pytorch.cross_modal import CrossModalAttention
 from benchmarks.pytorch.network import Network
 from benchmarks.pytorch.training import Trainer
 from benchmarks.pytorch.weights import load_network
@@ -76,6 +77,14 @@ def test_inference_agrees(setting):
         mask_logits, moving_logits = load_network(model, file).infer(batch.image, batch.motion)
     assert_close("mask logits", ours.mask_logits[0], mask_logits)
     assert_close("moving logits", ours.moving_logits[0], moving_logits)
+
+
+def test_freezing_leaves_the_attention_right():
+    level = CrossModalAttention(24, 64, 1).eval().to(memory_format=torch.channels_last)
+    maps = [torch.randn(1, 16, 20, channels).permute(0, 3, 1, 2) for channels in (24, 24, 32)]
+    with torch.no_grad():
+        compiled = torch.compile(level, fullgraph=True, options={"freezing": True})(*maps)
+        assert_close("motion", level(*maps)[1], compiled[1])
 
 
 def test_the_output_stage_agrees():
