@@ -42,10 +42,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from tqdm import tqdm
 
+    from evinsmos_jax.compilation_cache import use_compilation_cache
     from evinsmos_jax.evaluation.coco import coco_writer
     from evinsmos_jax.evaluation.evaluate import evaluate
     from evinsmos_jax.evaluation.report import format_report
-    from evinsmos_jax.inference.compilation_cache import use_compilation_cache
     from evinsmos_jax.inference.new_files import new_path
     from evinsmos_jax.models.weights import load_weights
 

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from evinsmos_jax.inference.compilation_cache import use_compilation_cache
+    from evinsmos_jax.compilation_cache import use_compilation_cache
     from evinsmos_jax.inference.export import export
     from evinsmos_jax.models.weights import load_weights
 

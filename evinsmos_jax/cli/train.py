@@ -24,11 +24,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from evinsmos_jax.compilation_cache import use_compilation_cache
     from evinsmos_jax.training.configuration import load_config
     from evinsmos_jax.training.hosts import connect
     from evinsmos_jax.training.loop import train_and_evaluate
 
     config = load_config(args.config, args.overrides)
     connect(args.coordinator, args.processes, args.process_id)
+    use_compilation_cache()
     name = re.sub(r"\.py:?", "-", Path(args.config).name).rstrip("-") or config.model.architecture
     train_and_evaluate(config, args.workdir or f"runs/{name}")

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evinsmos_jax.allocator import keep_freed_memory
+from evinsmos_jax.compilation_cache import use_compilation_cache
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.stream import Events
 from evinsmos_jax.events.voxel import voxelize
-from evinsmos_jax.inference.compilation_cache import use_compilation_cache
 from evinsmos_jax.inference.detector import Detector
 from evinsmos_jax.inference.instances import Instances
 from evinsmos_jax.inference.live import LiveStream

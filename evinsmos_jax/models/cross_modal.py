@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from evinsmos_jax.models.layers import Conv, ConvNorm, dense, gelu, layer_norm
+from evinsmos_jax.models.layers import Conv, ConvNorm, SplitDense, dense, gelu, layer_norm
 from evinsmos_jax.platforms import stored
 
 
@@ -52,14 +52,24 @@ class AttentionBlock(nn.Module):
 
 
 class Projection(nn.Module):
-    """3x3 convolution, norm, ReLU, 1x1 convolution."""
+    """3x3 convolution, norm, ReLU, and a 1x1 convolution to half the width."""
 
-    hidden: int
-    features: int
+    width: int
 
     @nn.compact
     def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W D"]:
-        return dense(ConvNorm(self.hidden, name="hidden")(x), self.features, "out")
+        return dense(ConvNorm(self.width, name="hidden")(x), self.width // 2, "out")
+
+
+class Mixer(nn.Module):
+    """The same from two maps side by side, to two maps."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, *maps: Float[Array, "B H W D"]) -> tuple[Array, Array]:
+        hidden = ConvNorm(self.width, name="hidden")(jnp.concatenate(maps, axis=-1))
+        return SplitDense(self.width, name="out")(hidden)
 
 
 class EventMaskEncoder(nn.Module):
@@ -85,15 +95,14 @@ class CrossModalAttention(nn.Module):
 
     @nn.compact
     def __call__(self, image: Array, events: Array, event_mask: Array | None) -> tuple[Array, Array]:
-        image = Projection(self.width, self.width // 2, name="image")(image)
-        events = Projection(self.width, self.width // 2, name="events")(events)
+        image = Projection(self.width, name="image")(image)
+        events = Projection(self.width, name="events")(events)
         masked = events if event_mask is None else events * event_mask
         texture, motion = image, events
         if self.augment != "motion":
             texture = AttentionBlock(self.heads, name="texture")(image, masked, residual=image)
         if self.augment != "texture":
             motion = AttentionBlock(self.heads, name="motion")(masked, image, residual=events)
-        fused = Projection(self.width, self.width, name="fuse")(jnp.concatenate([texture, motion], axis=-1))
-        texture, motion = jnp.split(fused, 2, axis=-1)
+        texture, motion = Mixer(self.width, name="fuse")(texture, motion)
         # In Table 3's one-way rows, the other decoder gets its own modality untouched.
         return image if self.augment == "motion" else texture, events if self.augment == "texture" else motion

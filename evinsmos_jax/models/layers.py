@@ -5,6 +5,7 @@ from collections.abc import Callable
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Float
 
@@ -34,6 +35,23 @@ def layer_norm(x: Float[Array, "... C"], name: str) -> Float[Array, "... C"]:
 def gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
     """The exact GELU. JAX's own takes `erfc`, which on a CPU costs several times what `erf` does."""
     return on_cpu(lambda x: x * (0.5 + 0.5 * jax.lax.erf(x * 0.5**0.5)), lambda x: nn.gelu(x, False), x)
+
+
+class SplitDense(nn.Module):
+    """A linear layer whose output comes in two halves, so that one which nobody reads costs nothing."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "... C"]) -> tuple[Array, Array]:
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (x.shape[-1], self.features))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+
+        def half(columns: slice) -> Array:
+            product = convolution.as_matrix(lambda rows: rows @ kernel[:, columns].astype(x.dtype), x)
+            return product + bias[columns].astype(x.dtype)
+
+        return half(np.s_[: self.features // 2]), half(np.s_[self.features // 2 :])
 
 
 class Conv(nn.Module):

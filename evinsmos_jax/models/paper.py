@@ -13,7 +13,7 @@ from evinsmos_jax.models.backbones import backbone
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.cross_modal import CrossModalAttention, EventMaskEncoder
 from evinsmos_jax.models.decoders import FlowHead, MaskDecoder, MotionClassifier
-from evinsmos_jax.models.layers import dense
+from evinsmos_jax.models.layers import SplitDense, dense
 from evinsmos_jax.models.outputs import Outputs
 from evinsmos_jax.sampling import average_pool, pad_to_multiple
 
@@ -89,7 +89,7 @@ class PaperNetwork(nn.Module):
             name = f"fusion{level}"
             if config.attention == "none":
                 joined = image if image is event else jnp.concatenate([image, event], axis=-1)
-                fused.append(tuple(jnp.split(dense(joined, config.width, name), 2, axis=-1)))
+                fused.append(SplitDense(config.width, name=name)(joined))
             else:
                 attention = CrossModalAttention(
                     config.width, config.attention_heads[level], config.attention, name=name

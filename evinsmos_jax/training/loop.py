@@ -67,6 +67,7 @@ def _train(
         contextlib.closing(source.training_batches(config, start)) as batches,
         contextlib.closing(Monitor(folder, start, train.steps, train.batch_size)) as monitor,
         _deferred_interrupts() as interrupted,
+        _memory_advice(config),
     ):
         train_step, recent = make_step(config), []
         for step in range(start + 1, train.steps + 1):
@@ -110,6 +111,22 @@ def _check_finite(state: TrainState) -> None:
             f"the last {count} steps, up to step {int(state.step)}, had a loss or gradient that was not "
             "finite, and none of them was applied; lower train.learning_rate or check the data"
         )
+
+
+@contextlib.contextmanager
+def _memory_advice(config: ConfigDict) -> Iterator[None]:
+    try:
+        yield
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
+            raise
+        remat = ", or set train.remat=True" * (
+            config.model.architecture == "paper" and not config.train.remat
+        )
+        raise InputError(
+            f"a step of {config.train.batch_size} clips of {config.data.crop} does not fit in memory "
+            f"({str(error).splitlines()[0][:120]}); raise train.accumulate{remat}"
+        ) from None
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@ import io
 import json
 import shutil
 
+import jax
 import numpy as np
 import pytest
 from PIL import Image
@@ -161,6 +162,13 @@ def test_a_folder_that_is_not_a_whole_run_is_left_alone(refusal, finished, tmp_p
 def test_what_cannot_train_is_refused_before_any_file_is_made(refusal, tmp_path, change, message):
     assert message in refusal(tmp_path / "run", **change)
     assert not (tmp_path / "run").exists()
+
+
+def test_running_out_of_memory_gets_advice(refusal, tmp_path, monkeypatch):
+    petabytes = jax.jit(lambda value: jax.numpy.full((1 << 25, 1 << 25), value))
+    monkeypatch.setattr(loop, "make_step", lambda config: lambda *_: petabytes(1.0).block_until_ready())
+    message = refusal(tmp_path / "run")
+    assert "does not fit in memory" in message and "raise train.accumulate" in message
 
 
 @pytest.fixture
