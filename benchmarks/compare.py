@@ -92,7 +92,7 @@ def choose_cases(args: argparse.Namespace) -> list[Case]:
 def _cases_at_once(device: str) -> int:
     """As many waiting processes as the host's memory holds. A TPU admits only one."""
     gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**30
-    return max(1, {"cpu": gib // 6, "gpu": gib // 3, "tpu": 1}[device])
+    return max(1, {"cpu": gib // 5, "gpu": gib // 3, "tpu": 1}[device])
 
 
 def _save_random_weights(model: str, file: Path) -> None:
