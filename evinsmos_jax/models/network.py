@@ -103,7 +103,6 @@ def predict(
     motion: Float[Array, "B H W C"],
     *,
     flow: bool = False,
-    dtype: DTypeLike = jnp.float32,
 ) -> Prediction:
-    """`run`, brought to the input's size."""
-    return Prediction.of(run(config, variables, image, motion, flow=flow, dtype=dtype), image.shape[1:3])
+    """`run` in float32, brought to the input's size."""
+    return Prediction.of(run(config, variables, image, motion, flow=flow), image.shape[1:3])
