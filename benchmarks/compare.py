@@ -83,7 +83,7 @@ def choose_cases(args: argparse.Namespace) -> list[Case]:
 
     return [
         Case(model, task, size, batch, form, args.device)
-        for model, task in itertools.product(args.models, args.tasks)
+        for task, model in itertools.product(args.tasks, args.models)
         for (size, batch), form in itertools.product(shapes[task], forms)
         if applies(form, task)
     ]
