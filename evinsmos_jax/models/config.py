@@ -53,12 +53,13 @@ class ModelConfig:
             raise InputError(f"model.width is {self.width}; give a multiple of 32, up to 4096")
         if not 0 <= self.threshold < 1:
             raise InputError(f"the threshold is {self.threshold}; give a probability, from 0 to below 1")
+        object.__setattr__(self, "threshold", float(self.threshold))  # So that NumPy's can be stored.
         if self.architecture == "fast" and self.inputs != "image_events":
             raise InputError(f"model.inputs is {self.inputs!r}; the fast model takes 'image_events' alone")
 
     def with_threshold(self, threshold: float | None) -> "ModelConfig":
         """None keeps the model's own."""
-        return dataclasses.replace(self, threshold=float(self.threshold if threshold is None else threshold))
+        return dataclasses.replace(self, threshold=self.threshold if threshold is None else threshold)
 
     @property
     def motion_input(self) -> str:
