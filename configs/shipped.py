@@ -1,7 +1,7 @@
 """The recipe of the shipped weights: the fast model on the wide built-in scenes, for one large GPU.
 
-python train.py --config=configs/shipped.py                                      # from scratch
-python train.py --config=configs/shipped.py --config.train.init_from=shipped     # onwards
+python train.py --config=configs/shipped.py                                                     # from scratch
+python train.py --config=configs/shipped.py --config.train.init_from=shipped --config.seed=2    # onwards
 """
 
 from ml_collections import ConfigDict
