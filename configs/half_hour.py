@@ -12,11 +12,9 @@ from evinsmos_jax.errors import check_choice
 def get_config(preset: str = "fast") -> ConfigDict:
     check_choice("the model", preset, ("fast", "small"))
     config = presets.named(preset)
-    config.data.update(crop=(96, 128), frames=1, max_objects=3)
-    config.train.update(checkpoint_every=2_000, eval_every=10_000, eval_frames=300)
-    if preset == "fast":
-        config.model.queries, config.train.steps = 8, 6_400
-    else:  # From ImageNet. The flow head and the second frame cost more than they give.
+    config.train.update(steps=5_400, checkpoint_every=2_000, eval_every=10_000, eval_frames=300)
+    if preset == "small":  # From ImageNet. The flow head and the second frame cost more than they give.
         config.model.flow_head = False
-        config.train.update(steps=5_400, batch_size=4, learning_rate=1e-3)
+        config.data.update(crop=(96, 128), frames=1, max_objects=3)
+        config.train.update(batch_size=4, learning_rate=1e-3)
     return config
