@@ -1,7 +1,8 @@
 """The recipe of the shipped weights: the fast model on the wide built-in scenes, for one large GPU.
 
-python train.py --config=configs/shipped.py                                                     # from scratch
-python train.py --config=configs/shipped.py --config.train.init_from=shipped --config.seed=2    # onwards
+python train.py --config=configs/shipped.py
+
+To go on from the shipped weights, add --config.train.init_from=shipped, with a new seed and workdir.
 """
 
 from ml_collections import ConfigDict
