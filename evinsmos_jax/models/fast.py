@@ -14,7 +14,7 @@ from evinsmos_jax.models.flow_estimator import FlowEstimator
 from evinsmos_jax.models.layers import BatchNorm, ConvNorm, dense, layer_norm
 from evinsmos_jax.models.motion_evidence import Pair, event_pair, fit_camera, image_pair, length
 from evinsmos_jax.models.outputs import Outputs
-from evinsmos_jax.models.preprocessing import compress, compress_grid
+from evinsmos_jax.models.preprocessing import compress, compress_grid, without_hot_cells
 from evinsmos_jax.models.seeded_decoder import SeededDecoder, without_duplicates
 from evinsmos_jax.models.transformer import Attention, Perceptron
 from evinsmos_jax.sampling import (
@@ -107,6 +107,7 @@ class FastNetwork(nn.Module):
     ) -> Outputs:
         width = self.config.width
         factor = math.ceil(math.sqrt(image.shape[2] * image.shape[3] / WORKING_PIXELS))
+        grid = without_hot_cells(grid)  # The fits over the whole image would spread their error.
         # A repeated edge moves with the scene, where zeros would look like a still frame.
         image, grid = (
             average_pool(pad_to_multiple(x[:, 0], 16 * factor, "edge"), factor) for x in (image / 255, grid)

@@ -11,6 +11,11 @@ MAX_COUNT = 16.0
 """Where the events of one pixel and bin saturate. Only a hot pixel has more."""
 
 
+def without_hot_cells(grid: Float[Array, "... C"]) -> Float[Array, "... C"]:
+    """Empties each cell with more events than a change from black to white makes, which is about 46."""
+    return jnp.where(grid > 4 * MAX_COUNT, 0, grid)
+
+
 def normalise_image(image: Real[Array, "... 3"]) -> Float[Array, "... 3"]:
     return (image.astype(jnp.float32) / 255 - _IMAGENET_MEAN) / _IMAGENET_STD
 
