@@ -12,6 +12,6 @@ def get_config(preset: str = "paper") -> ConfigDict:
     config = presets.named(preset)
     config.data.dir = "datasets/ekubric"
     config.data.prepare_command = "python -m data_prep.ekubric --raw=raw/ekubric"
-    config.data.update(crop=(540, 960), max_objects=24, min_object_pixels=1_000)
+    config.data.update(crop=(540, 960), max_objects=24, benchmark="ekubric")
     config.model.queries = 100
     return config

@@ -12,6 +12,6 @@ def get_config(preset: str = "paper") -> ConfigDict:
     config = presets.named(preset)
     config.data.dir = "datasets/evimo"
     config.data.prepare_command = "python -m data_prep.evimo --download --raw=raw/evimo"
-    config.data.update(crop=(256, 320), min_frame_pixels=400)
+    config.data.update(crop=(256, 320), benchmark="evimo")
     config.loss.flow = "photometric"
     return config

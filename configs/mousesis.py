@@ -12,6 +12,6 @@ def get_config(preset: str = "paper") -> ConfigDict:
     config = presets.named(preset)
     config.data.dir = "datasets/mousesis"
     config.data.prepare_command = "python -m data_prep.mousesis --quarter-size --raw=raw/mousesis"
-    config.data.crop = (176, 320)
+    config.data.update(crop=(176, 320), benchmark="mousesis_quarter")
     config.loss.flow = "photometric"
     return config

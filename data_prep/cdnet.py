@@ -72,7 +72,7 @@ def find_jobs(args: argparse.Namespace) -> list[Job]:
 
 def main(argv: list[str] | None = None) -> None:
     args = converter.make_parser(__doc__).parse_args(argv)
-    converter.convert(args, find_jobs, "<category>/<video>/temporalROI.txt")
+    converter.convert(args, find_jobs, "cdnet", "<category>/<video>/temporalROI.txt")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from evinsmos_jax.cli import dataset_options
+from evinsmos_jax.data.protocol import BENCHMARKS
 from evinsmos_jax.data.shards import Job
 from evinsmos_jax.errors import InputError, command_line
 from evinsmos_jax.recordings.images import read_image, read_size
@@ -23,14 +24,20 @@ def make_parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def convert(
-    args: argparse.Namespace, find_jobs: Callable[[argparse.Namespace], list[Job]], layout: str
+    args: argparse.Namespace,
+    find_jobs: Callable[[argparse.Namespace], list[Job]],
+    benchmark: str,
+    layout: str,
 ) -> None:
-    """Prepares what `find_jobs` finds. `layout` is what `--raw` should hold, named if it finds none."""
+    """Prepares what `find_jobs` finds, and stores the benchmark's protocol with it.
+
+    `layout` is what `--raw` should hold, for the error if nothing is found.
+    """
     with command_line():
         jobs = find_jobs(args)
         if not jobs:
             raise InputError(f"{args.raw} holds no {layout}; give the folder that does as --raw")
-        dataset_options.write(jobs, args)
+        dataset_options.write(jobs, args, BENCHMARKS[benchmark])
 
 
 def numbered(folder: Path, pattern: str) -> dict[int, Path]:

@@ -22,10 +22,12 @@ def open_video(images: Path, masks: Path) -> Sequence:
     return converter.simulated_sequence(images.name, converter.numbered(images, "*.jpg"), _FPS, labels)
 
 
+def is_2017(raw: Path) -> bool:
+    return (raw / "ImageSets" / "2017").is_dir()
+
+
 def find_jobs(args: argparse.Namespace) -> list[Job]:
-    lists = args.raw / "ImageSets" / "2017"
-    if not lists.is_dir():
-        lists = lists.with_name("480p")
+    lists = args.raw / "ImageSets" / ("2017" if is_2017(args.raw) else "480p")
     jobs = []
     for split, listing in (("train", lists / "train.txt"), ("eval", lists / "val.txt")):
         words = listing.read_text("utf-8-sig").split() if listing.exists() else []
@@ -38,7 +40,8 @@ def find_jobs(args: argparse.Namespace) -> list[Job]:
 
 def main(argv: list[str] | None = None) -> None:
     args = converter.make_parser(__doc__).parse_args(argv)
-    converter.convert(args, find_jobs, "ImageSets/480p/train.txt or ImageSets/2017/train.txt")
+    benchmark = "davis2017" if is_2017(args.raw) else "davis2016"
+    converter.convert(args, find_jobs, benchmark, "ImageSets/480p/train.txt or ImageSets/2017/train.txt")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import argparse
 import functools
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -55,11 +56,28 @@ def read_moving(path: Path, min_speed: float, min_spin: float) -> Bool[np.ndarra
         )
 
 
-def open_scene(raw: Path, name: str, min_speed: float, min_spin: float) -> Sequence:
+def read_invalid(path: Path) -> list[int]:
+    """The numbers of the frames that a `valid.txt` rules out, with lines such as `00003.png 0`."""
+    if not path.exists():
+        return []
+    invalid = []
+    for line in filter(str.strip, path.read_text("utf-8-sig", errors="replace").splitlines()):
+        entry = re.fullmatch(r"(\d+)\.png\s+(0|1|false|true)", line.strip().lower())
+        if not entry:
+            raise InputError(
+                f"{path} has the line {line[:40]!r}; give a file and 0 or 1, as in '00003.png 1'"
+            )
+        if entry[2] in ("0", "false"):
+            invalid.append(int(entry[1]))
+    return invalid
+
+
+def open_scene(raw: Path, name: str, invalid: list[int], min_speed: float, min_spin: float) -> Sequence:
+    """The scene without its `invalid` frames, which leave gaps that no clip spans."""
     images = converter.numbered(raw / "rgba" / name, "*.png")
     candidates = [raw / folder / name for folder in _EVENT_FOLDERS]
     events = converter.numbered(next(filter(Path.is_dir, candidates), candidates[0]), "*_event.hdf5")
-    pairs = [index for index in images if index + 1 in images and index in events]
+    pairs = [index for index in images if index + 1 in images and index in events and index not in invalid]
     masks, moving = raw / "moving_segmentation" / name, None
     if not masks.is_dir():
         masks = raw / "segmentation" / name
@@ -103,16 +121,13 @@ def find_jobs(args: argparse.Namespace) -> list[Job]:
         names = sorted(path.name for path in args.raw.glob("rgba/*") if path.is_dir())
         scenes = [(name, "train" if number % 5 else "eval") for number, name in enumerate(names)]
     limits = (args.min_speed, args.min_spin)
-    return [
-        Job(
-            name,
-            split,
-            functools.partial(open_scene, args.raw, name, *limits),
-            [args.raw / folder / name for folder in _FOLDERS],
-            settings=repr(limits),
-        )
-        for name, split in scenes
-    ]
+    jobs = []
+    for name, split in scenes:
+        invalid = read_invalid(args.raw / "moving_segmentation" / name / "valid.txt")
+        opener = functools.partial(open_scene, args.raw, name, invalid, *limits)
+        files = [args.raw / folder / name for folder in _FOLDERS]
+        jobs.append(Job(name, split, opener, files, settings=repr((*limits, *invalid))))
+    return jobs
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -124,7 +139,7 @@ def main(argv: list[str] | None = None) -> None:
             default=0.1,
             help=f"an object above this many {unit} moves (default: %(default)s)",
         )
-    converter.convert(parser.parse_args(argv), find_jobs, "rgba/<sequence>/00000.png")
+    converter.convert(parser.parse_args(argv), find_jobs, "ekubric", "rgba/<sequence>/00000.png")
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ def main(argv: list[str] | None = None) -> None:
     parser = converter.make_parser(__doc__)
     parser.add_argument("--download", action="store_true", help="fetch the scenes that --raw lacks")
     converter.convert(
-        parser.parse_args(argv), find_jobs, "<split>/<scene>/txt/seq_* (--download fetches them)"
+        parser.parse_args(argv), find_jobs, "evimo", "<split>/<scene>/txt/seq_* (--download fetches them)"
     )
 
 

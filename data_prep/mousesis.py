@@ -1,7 +1,6 @@
 """Prepares MouseSIS (Hamann et al. 2024), in its 2024 or its later layout. Every mouse counts as moving."""
 
 import argparse
-import bisect
 import collections
 import csv
 import functools
@@ -50,11 +49,11 @@ def open_video(path: Path, tracks: list[Track], shrink: int) -> Sequence:
     reading = functools.partial(refusing, path, "a MouseSIS video", OSError, KeyError, ValueError)
     with reading(), h5py.File(path) as file:
         height, width = check_size(path, file["images"].shape[1:3])
-        times_us = np.rint(file["img_ts"][: len(file["images"])]).astype(np.int64).tolist()
-        span_us = (int(file["t"][0]), int(file["t"][-1])) if len(file["t"]) else (0, 0)
-        frames_us = (min(times_us), max(times_us))
-        if span_us[0] >= frames_us[1] or span_us[1] < frames_us[0]:
-            raise InputError(f"events span {span_us} us but frames {frames_us}; download it again")
+        total = len(file["t"])
+        # The last event before each image, or -1 for none. Not every file has the images' own times.
+        cuts = np.maximum(file["img2event"][: len(file["images"])].astype(np.int64), 0).tolist()
+        if not total or cuts != sorted(cuts) or max(cuts) > total:
+            raise InputError(f"img2event must rise and stay within the {total} events; download it again")
     size = (height // shrink, width // shrink)
 
     def frames() -> Iterator[Frame]:
@@ -65,12 +64,10 @@ def open_video(path: Path, tracks: list[Track], shrink: int) -> Sequence:
                     as_rgb(file["images"][index]), size[::-1], interpolation=cv2.INTER_AREA
                 )
             )
-            end = bisect.bisect_left(file["t"], times_us[0], key=int)
-            for index, window_us in enumerate(itertools.pairwise(times_us)):
-                if window_us[1] <= window_us[0]:
-                    continue
-                start, end = end, bisect.bisect_left(file["t"], window_us[1], end, key=int)
+            for index, (start, end) in enumerate(itertools.pairwise(cuts)):
                 x, y, t, p = (file[key][start:end] for key in "xytp")
+                instants = t if len(t) else file["t"][[min(start, total - 1)]]
+                window_us = (int(instants.min()), int(instants.max()) + 1)
                 x, y = x / shrink, y / shrink
                 inside = (x >= 0) & (x < size[1]) & (y >= 0) & (y < size[0])
                 strays += int(np.count_nonzero(~inside))
@@ -85,7 +82,7 @@ def open_video(path: Path, tracks: list[Track], shrink: int) -> Sequence:
         if strays:
             _log.info("%s: dropped %d events that lie outside the frame", path.name, strays)
 
-    return Sequence(path.stem, size, frames, len(times_us) - 1)
+    return Sequence(path.stem, size, frames, len(cuts) - 1)
 
 
 def _number(text: object) -> int:
@@ -104,13 +101,17 @@ def _read_tracks(path: Path) -> dict[int, list[Track]]:
 def _videos(raw: Path) -> Iterator[tuple[list[Path], str, Path]]:
     """Each published split's videos, its name here, and its annotation file."""
     info = raw / "dataset_info.csv"
-    flat = sorted(raw.glob("top/seq*[0-9].hdf5"))
+    # The 2024 release's README and its code name the files differently.
+    flat = sorted(raw.glob("top/seq*[0-9].hdf5")) or sorted(raw.glob("top/seq*[0-9].h5"))
+    flat_annotations = raw / "annotation.json"
+    if not flat_annotations.exists():
+        flat_annotations = raw / "annotations.json"
     for published, split in _SPLITS.items():
         if flat:
             with refusing(info, "MouseSIS's list of splits", OSError, ValueError, KeyError):
                 rows = csv.DictReader(info.read_text("utf-8-sig").splitlines())
                 numbers = {_number(row["sample_id"]) for row in rows if row["split"] == published}
-            yield [path for path in flat if _number(path.stem) in numbers], split, raw / "annotations.json"
+            yield [path for path in flat if _number(path.stem) in numbers], split, flat_annotations
         elif paths := sorted(raw.glob(f"top/{published}/seq*[0-9].h5")):
             yield paths, split, raw / f"{published}_annotations.json"
 
@@ -129,7 +130,9 @@ def find_jobs(args: argparse.Namespace) -> list[Job]:
 def main(argv: list[str] | None = None) -> None:
     parser = converter.make_parser(__doc__)
     parser.add_argument("--quarter-size", action="store_true", help="320x180, at which DIMOS is scored")
-    converter.convert(parser.parse_args(argv), find_jobs, "top/train/seq*.h5 or top/seq_*.hdf5")
+    args = parser.parse_args(argv)
+    benchmark = "mousesis_quarter" if args.quarter_size else "mousesis"
+    converter.convert(args, find_jobs, benchmark, "top/train/seq*.h5, top/seq*.h5 or top/seq_*.hdf5")
 
 
 if __name__ == "__main__":

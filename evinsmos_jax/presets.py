@@ -29,8 +29,11 @@ def paper() -> ConfigDict:
                 "flips": True,
                 "colour_jitter": True,  # With grey and blur.
                 "input_flow_dir": "",  # Flow files for `model.inputs = "image_flow"`. Empty for DIS flow.
-                "min_frame_pixels": 0,  # Evaluation skips frames with fewer object pixels.
-                "min_object_pixels": 0,  # Smaller objects are dropped.
+                # A number in place of None overrides the dataset's protocol.
+                "min_object_pixels": None,  # Smaller objects become background.
+                "min_frame_pixels": None,  # Evaluation skips frames with fewer object pixels.
+                "min_clip_pixels": None,  # Training skips clips that hold a frame with fewer.
+                "benchmark": "",  # Whose protocol to follow on a dataset that records none.
                 "workers": -1,  # Input processes. -1 chooses from the cores and the backend.
                 "scenes": "simple",  # Which built-in scenes: "simple" or "wide".
             },

@@ -92,6 +92,12 @@ def test_the_most_objects_follow_the_queries(source, queries, objects):
         ("--config.data.crop=8,8", "data.crop is (8, 8); give (height, width), each from 32 to 4096"),
         ("--config.data.max_objects=20", "data.max_objects is 20, more than model.queries = 16"),
         ("--config.data.scenes=busy", "the kind of built-in scenes is 'busy'; choose from simple, wide"),
+        (
+            "--config.data.min_clip_pixels=some",
+            "--config.data.min_clip_pixels is 'some'; give a value like 0",
+        ),
+        ("--config.data.min_frame_pixels=-1", "data.min_frame_pixels is -1; give at least 0"),
+        ("--config.data.benchmark=kitti", "data.benchmark is 'kitti'; choose from evimo, ekubric"),
         ("--config.model.width=100", "model.width is 100; give a multiple of 32"),
         ("--config.loss.flow=raft", "loss.flow is 'raft'; choose from auto, supervised"),
         ("--config=paper --config.model.attention_heads=1,3,4", "model.attention_heads is (1, 3, 4); give"),

@@ -4,6 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from evinsmos_jax.data.protocol import Protocol
     from evinsmos_jax.data.shards import Job
 
 
@@ -21,10 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def write(jobs: "list[Job]", args: argparse.Namespace) -> None:
+def write(jobs: "list[Job]", args: argparse.Namespace, protocol: "Protocol") -> None:
     """Prepares the dataset, draws its contact sheet and says what it holds."""
     from evinsmos_jax.data import report, writer
 
-    index = writer.write_dataset(jobs, args.out, args.bins, args.window_fraction)
+    index = writer.write_dataset(jobs, args.out, args.bins, args.window_fraction, protocol)
     print(report.summary(index))
     print(f"Check that frames, events and masks line up in {report.write_contact_sheet(args.out)}")

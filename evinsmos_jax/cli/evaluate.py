@@ -31,12 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--size", type=parse_size, metavar="HxW", help="of the built-in scenes (default: 96x128)")
     add("--coco", type=Path, metavar="DIR", help="a new folder for COCO's results and ground truth JSON")
     add("--batch-size", type=int, metavar="N", help="frames at a time (default: 1 a CPU, 4 an accelerator)")
-    protocol = parser.add_argument_group("protocol (default: as in the model's training config)").add_argument
+    add("--input-flow-dir", metavar="DIR", help="flow files for an image and flow model; '' for DIS flow")
+    protocol = parser.add_argument_group("protocol (default: the dataset's)").add_argument
     protocol("--min-frame-pixels", type=int, metavar="N", help="skip frames with fewer object pixels")
     protocol("--min-object-pixels", type=int, metavar="N", help="count smaller objects as background")
-    protocol(
-        "--input-flow-dir", metavar="DIR", help="flow files for an image and flow model; '' for DIS flow"
-    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -45,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
     from evinsmos_jax.compilation_cache import use_compilation_cache
     from evinsmos_jax.evaluation.coco import coco_writer
     from evinsmos_jax.evaluation.evaluate import evaluate
-    from evinsmos_jax.evaluation.report import format_report
+    from evinsmos_jax.evaluation.report import format_report, format_settings
     from evinsmos_jax.inference.new_files import new_path
     from evinsmos_jax.models.weights import load_weights
 
@@ -76,6 +74,7 @@ def run(args: argparse.Namespace) -> None:
         draft.write_text(json.dumps(report, indent=2, allow_nan=False) + "\n")
     skipped = len(examples) - report["frames"]
     print(format_report(report))
+    print(format_settings(report["settings"]))
     note = f" and skipped {skipped} with under {least} object pixels" if skipped else ""
     print(f"Scored {report['frames']} frames{note}. The report is {args.out}.")
 

@@ -22,5 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from evinsmos_jax.data.own_recordings import find_jobs
+    from evinsmos_jax.data.protocol import NO_PROTOCOL
 
-    dataset_options.write(find_jobs(args.source, recording_options.options(args), args.eval), args)
+    jobs = find_jobs(args.source, recording_options.options(args), args.eval)
+    dataset_options.write(jobs, args, NO_PROTOCOL)

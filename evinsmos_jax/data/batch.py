@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float32, UInt8
 
+from evinsmos_jax.data.protocol import NO_PROTOCOL, Protocol
 from evinsmos_jax.recordings.sequence import IGNORED
 
 
@@ -37,6 +38,8 @@ class Example:
     motion: Float32[np.ndarray, "H W C"]
     labels: UInt8[np.ndarray, "H W"]
     flow: Float32[np.ndarray, "H W 2"] | None = None
+    protocol: Protocol | None = NO_PROTOCOL
+    """How the frame's dataset is scored. None for a dataset of format version 1, which does not say."""
 
 
 def renumber(labels: UInt8[np.ndarray, "H W"], min_pixels: int = 0) -> UInt8[np.ndarray, "H W"]:

@@ -8,7 +8,8 @@ from ml_collections import ConfigDict
 from evinsmos_jax.data.augment import Look, View
 from evinsmos_jax.data.batch import Batch, renumber
 from evinsmos_jax.data.inputs import MotionInput
-from evinsmos_jax.data.layout import MAX_CLIP
+from evinsmos_jax.data.layout import CONTEXT, MAX_CLIP
+from evinsmos_jax.data.protocol import configured_protocol
 from evinsmos_jax.data.records import Dataset, Place
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.config import ModelConfig
@@ -23,7 +24,9 @@ class Clips:
         data, model = config.data, ModelConfig(**config.model)
         self._dataset = Dataset(data.dir, "train")
         self._frames, self._crop, self._scale = data.frames, tuple(data.crop), tuple(data.scale)
-        self._flips, self._jitter, self._min_pixels = data.flips, data.colour_jitter, data.min_object_pixels
+        self._flips, self._jitter = data.flips, data.colour_jitter
+        protocol = configured_protocol(self._dataset.protocol, data)
+        self._min_pixels = protocol.min_object_pixels
         self._channels = model.motion_channels
         flow = config.loss.flow
         if flow == "auto":  # The step follows the targets that a batch holds.
@@ -31,12 +34,14 @@ class Clips:
             flow = "supervised" if self._dataset.has_flow else unlabelled
         self._supervised = model.predicts_flow and flow in ("supervised", "both")
         self._photometric = model.predicts_flow and flow in ("photometric", "both")
-        self._check(data.max_objects)
-        reached = (member for place in self._dataset.places for member in place.clip(self._frames))
+        self._check_settings()
+        self._places = self._select(protocol.min_clip_pixels)
+        self._check_objects(data.max_objects)
+        reached = (member for place in self._places for member in place.clip(self._frames))
         self._motion = MotionInput(self._dataset, model, data.input_flow_dir, reached)
 
     def __len__(self) -> int:
-        return len(self._dataset)
+        return len(self._places)
 
     def batch(self, draws: list[tuple[int, np.random.Generator]]) -> Batch:
         """The clips with these numbers, each augmented by its generator, and padded bottom and right."""
@@ -49,7 +54,7 @@ class Clips:
             grey_pair=np.zeros((count, 2, *crop), np.uint8) if self._photometric else None,
         )
         for row, (number, rng) in enumerate(draws):
-            self._fill(self._dataset.places[number], rng, *(None if x is None else x[row] for x in batch))
+            self._fill(self._places[number], rng, *(None if x is None else x[row] for x in batch))
         return batch
 
     def _fill(self, place: Place, rng: np.random.Generator, *row: Any) -> None:
@@ -78,7 +83,27 @@ class Clips:
             for k, source in enumerate((first.image, following)):
                 grey_pair[k][seen] = view.image(as_grey(source))
 
-    def _check(self, max_objects: int) -> None:
+    def _areas(self, place: Place) -> list[int]:
+        """The pixels of each object that the protocol keeps."""
+        return [area for area in place.frame.areas if area >= self._min_pixels]
+
+    def _select(self, min_clip_pixels: int) -> list[Place]:
+        """The first frames of the clips in which every labelled frame has this many object pixels."""
+        if not min_clip_pixels:
+            return self._dataset.places
+
+        def enough(place: Place) -> bool:
+            return place.frame.split == CONTEXT or sum(self._areas(place)) >= min_clip_pixels
+
+        places = [place for place in self._dataset.places if all(map(enough, place.clip(self._frames)))]
+        if not places:
+            raise InputError(
+                f"{self._dataset.path} has no training clip with {min_clip_pixels} object pixels in every "
+                "frame; set a lower --config.data.min_clip_pixels"
+            )
+        return places
+
+    def _check_settings(self) -> None:
         dataset = self._dataset
         if not 1 <= self._frames <= MAX_CLIP:
             raise InputError(f"data.frames is {self._frames}; give 1 to {MAX_CLIP}")
@@ -93,12 +118,10 @@ class Clips:
         if self._photometric:
             dataset.require_next_images("the photometric loss", "set --config.model.flow_head=False")
 
-        def objects(place: Place) -> int:
-            return sum(area >= self._min_pixels for area in place.frame.areas)
-
-        fullest = max(dataset.places, key=objects)
-        if (most := objects(fullest)) > max_objects:
+    def _check_objects(self, max_objects: int) -> None:
+        fullest = max(self._places, key=lambda place: len(self._areas(place)))
+        if (most := len(self._areas(fullest))) > max_objects:
             raise InputError(
-                f"{dataset.path}: {fullest} has {most} objects, "
+                f"{self._dataset.path}: {fullest} has {most} objects, "
                 f"but data.max_objects is {max_objects}; raise it, and model.queries, to at least {most}"
             )

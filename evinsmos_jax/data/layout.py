@@ -10,11 +10,15 @@ import tensorflow_datasets as tfds
 from etils import epath
 from jaxtyping import Float32, UInt8
 
+from evinsmos_jax.data.protocol import Protocol
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.voxel import voxelize
 from evinsmos_jax.recordings.sequence import IGNORED, Frame
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Of the index. Version 2 added the protocol."""
+RECORD_VERSION = 1
+"""Of the shards."""
 INDEX = "evinsmos.json"
 """Written last, so a dataset is complete exactly when this file exists."""
 UNFINISHED = "unfinished"
@@ -85,6 +89,8 @@ class Index:
     bins: int
     window_fraction: float
     sequences: list[StoredSequence]
+    protocol: Protocol | None = None
+    """None in format version 1, which recorded no protocol."""
     format_version: int = FORMAT_VERSION
 
     @classmethod
@@ -98,7 +104,10 @@ class Index:
         try:
             fields = json.loads(path.read_bytes())
             if fields["format_version"] <= FORMAT_VERSION:
-                return cls(**fields | {"sequences": list(map(StoredSequence.from_json, fields["sequences"]))})
+                fields["sequences"] = list(map(StoredSequence.from_json, fields["sequences"]))
+                if fields["format_version"] > 1:
+                    fields["protocol"] = Protocol(**fields["protocol"])
+                return cls(**fields)
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged ({error!r}); prepare the dataset again") from None
         raise InputError(

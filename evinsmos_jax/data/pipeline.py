@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 from evinsmos_jax.data.batch import Batch, Example, renumber
 from evinsmos_jax.data.clips import Clips
 from evinsmos_jax.data.inputs import MotionInput
+from evinsmos_jax.data.protocol import Protocol
 from evinsmos_jax.data.records import Dataset, Place, evenly_spaced
 from evinsmos_jax.data.workers import CORES, start_worker
 from evinsmos_jax.errors import InputError
@@ -65,8 +66,12 @@ def examples(
     input_flow_dir: str = "",
     sequences: Sequence[str] = (),
     limit: int | None = None,
+    protocol: Protocol | None = None,
 ) -> Sequence[Example]:
-    """A split's labelled frames in order, read on demand: of `sequences` alone, and `limit` evenly spaced."""
+    """A split's labelled frames in order, read on demand: of `sequences` alone, and `limit` evenly spaced.
+
+    Each carries `protocol`, or else the dataset's own, for `evaluate` to apply.
+    """
     dataset = Dataset(path, split)
     places = dataset.places
     known = dict.fromkeys(place.sequence.name for place in places)
@@ -81,19 +86,22 @@ def examples(
         if limit < 1:
             raise InputError(f"the limit on frames is {limit}; give at least 1")
         places = evenly_spaced(places, limit)
-    return _Examples(dataset, places, MotionInput(dataset, model, input_flow_dir, places))
+    motion = MotionInput(dataset, model, input_flow_dir, places)
+    return _Examples(dataset, places, motion, protocol or dataset.protocol)
 
 
 class _Examples(Sequence[Example]):
-    def __init__(self, dataset: Dataset, places: list[Place], motion: MotionInput) -> None:
-        self._dataset, self._places, self._motion = dataset, places, motion
+    def __init__(
+        self, dataset: Dataset, places: list[Place], motion: MotionInput, protocol: Protocol | None
+    ) -> None:
+        self._dataset, self._places, self._motion, self._protocol = dataset, places, motion, protocol
 
     def __len__(self) -> int:
         return len(self._places)
 
     def __getitem__(self, which: Any) -> Any:
         if isinstance(which, slice):
-            return _Examples(self._dataset, self._places[which], self._motion)
+            return _Examples(self._dataset, self._places[which], self._motion, self._protocol)
         place = self._places[which]
         record = self._dataset.read(place)
         return Example(
@@ -104,4 +112,5 @@ class _Examples(Sequence[Example]):
             motion=self._motion(place, record).astype(np.float32, copy=False),
             labels=renumber(record.labels),
             flow=record.flow,
+            protocol=self._protocol,
         )

@@ -52,6 +52,7 @@ class Dataset:
         if split not in splits:
             raise InputError(f"{self.path} has no split {split!r}; choose from {', '.join(splits)}")
         self.bins, self._window_fraction = index.bins, index.window_fraction
+        self.protocol = index.protocol
         self.places = [
             Place(sequence, position)
             for sequence in index.sequences

@@ -9,6 +9,7 @@ from jaxtyping import UInt8
 
 from evinsmos_jax import pictures
 from evinsmos_jax.data.layout import CONTEXT, MAX_CLIP, Index, StoredSequence
+from evinsmos_jax.data.protocol import NO_PROTOCOL
 from evinsmos_jax.data.records import Dataset, Place, evenly_spaced
 
 CONTACT_SHEET = "contact_sheet.png"
@@ -27,6 +28,8 @@ def summary(index: Index) -> str:
             f"Split {split}: {len(areas)} frames of {len(index.shards(split))} sequences, "
             f"with up to {max(map(len, areas))} objects each"
         )
+    if index.protocol and index.protocol != NO_PROTOCOL:
+        lines.append(f"Training and evaluation will follow the protocol of {index.protocol.name}")
     return "\n".join(lines)
 
 

@@ -1,11 +1,12 @@
 """Chooses where a training run's data comes from: a prepared dataset or the built-in scenes."""
 
 import contextlib
+import copy
 import logging
 import shlex
 import signal
 import zlib
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent import futures
 from multiprocessing import resource_tracker
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from evinsmos_jax.data.batch import Batch, Example
+from evinsmos_jax.data.protocol import MINIMUMS, NO_PROTOCOL, configured_protocol
 from evinsmos_jax.data.scenes.batches import scene_batches
 from evinsmos_jax.data.scenes.examples import scene_examples
 from evinsmos_jax.data.scenes.kinds import scene_kind
@@ -25,12 +27,34 @@ from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.layers import DEVICES
 
 if TYPE_CHECKING:
-    from evinsmos_jax.data.layout import Record
+    from evinsmos_jax.data.layout import Index, Record
     from evinsmos_jax.data.records import Dataset
 
 log = logging.getLogger(__name__)
 
 _SAMPLED_FRAMES = 9
+
+
+def with_minimums(config: ConfigDict, kept: Mapping[str, int]) -> ConfigDict:
+    """A copy of the config with a number for each of the protocol's minimums that it leaves as None.
+
+    That is the one in `kept`, which a resumed run has trained with so far, or else the dataset's.
+    """
+    config = copy.deepcopy(config)
+    data = config.data
+    recorded = _index(data.dir, config).protocol if data.dir else NO_PROTOCOL
+    protocol = configured_protocol(recorded, data)
+    for key in MINIMUMS:
+        if data[key] is None:
+            data[key] = kept.get(key, getattr(protocol, key))
+            if data[key] != getattr(protocol, key):
+                log.info(
+                    "Keeping this run's data.%s=%d; a new run would use %d",
+                    key,
+                    data[key],
+                    getattr(protocol, key),
+                )
+    return config
 
 
 def check_data(config: ConfigDict) -> str:
@@ -47,8 +71,10 @@ def check_data(config: ConfigDict) -> str:
     _require(data.dir, data.prepare_command, model.bins)
     from evinsmos_jax.data.clips import Clips  # Records are imported only when used: TFDS takes seconds.
 
-    Clips(config)
+    clips = Clips(config)
     dataset, records = _sample(data.dir)
+    if len(clips) < len(dataset):
+        log.info("The protocol leaves %d of the %d training clips", len(clips), len(dataset))
     checksum = zlib.crc32(repr([(place.sequence.name, place.frame) for place in dataset.places]).encode())
     for record in records:
         checksum = zlib.crc32(record.image.tobytes() + record.grid().tobytes(), checksum)
@@ -119,12 +145,10 @@ def evaluation_examples(config: ConfigDict) -> Sequence[Example]:
     if not count:
         return []
     if not (path := data.eval_dir or data.dir):
-        return scene_examples(data.scenes, data.crop, model, count)
-    _require(path, data.prepare_command, model.bins, data.eval_window_fraction)
-    from evinsmos_jax.data.layout import Index
+        return scene_examples(data.scenes, data.crop, model, count, configured_protocol(NO_PROTOCOL, data))
+    index = _index(path, config, data.eval_window_fraction)
     from evinsmos_jax.data.pipeline import examples
 
-    index = Index.read(epath.Path(path))
     if data.eval_dir and index.window_fraction != data.eval_window_fraction:
         raise InputError(
             f"{path} was prepared with --window-fraction={index.window_fraction}, but "
@@ -133,7 +157,15 @@ def evaluation_examples(config: ConfigDict) -> Sequence[Example]:
     if not data.eval_dir and "eval" not in index.labelled_splits():
         log.warning("%s has no eval split, so training will report no scores", path)
         return []
-    return examples(path, "eval", model, input_flow_dir=data.input_flow_dir, limit=count)
+    protocol = configured_protocol(index.protocol, data)
+    return examples(path, "eval", model, input_flow_dir=data.input_flow_dir, limit=count, protocol=protocol)
+
+
+def _index(path: str, config: ConfigDict, window_fraction: float = 1.0) -> "Index":
+    _require(path, config.data.prepare_command, config.model.bins, window_fraction)
+    from evinsmos_jax.data.layout import Index
+
+    return Index.read(epath.Path(path))
 
 
 def _require(path: str, command: str, bins: int, window_fraction: float = 1.0) -> None:

@@ -11,15 +11,23 @@ from etils import epath
 from evinsmos_jax.data import layout
 from evinsmos_jax.data.layout import Index
 from evinsmos_jax.data.preparation import Preparation
+from evinsmos_jax.data.protocol import NO_PROTOCOL, Protocol
 from evinsmos_jax.data.shards import Job
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.voxel import BINS
 
 
 def write_dataset(
-    jobs: list[Job], out: epath.PathLike, bins: int = BINS, window_fraction: float = 1.0
+    jobs: list[Job],
+    out: epath.PathLike,
+    bins: int = BINS,
+    window_fraction: float = 1.0,
+    protocol: Protocol = NO_PROTOCOL,
 ) -> Index:
-    """Stores the sequences under `out`: a new folder, or one that an earlier call with them left."""
+    """Stores the sequences under `out`: a new folder, or one that an earlier call with them left.
+
+    A finished dataset of the same sequences keeps its shards, and is given the protocol if it lacks it.
+    """
     folder = epath.Path(out)
     if not 2 <= bins <= 64:
         raise InputError(f"--bins is {bins}; give 2 to 64")
@@ -38,6 +46,9 @@ def write_dataset(
                 f"{folder} holds a dataset made from other files or with other settings (it has --bins="
                 f"{index.bins} --window-fraction={index.window_fraction}); delete it or choose another --out"
             )
+        if index.protocol != protocol:
+            index = Index(bins, window_fraction, index.sequences, protocol)
+            layout.write_json(index, folder / layout.INDEX, folder)
         return index
     work = folder / layout.UNFINISHED
     if folder.exists() and not work.exists() and any(folder.iterdir()):
@@ -46,7 +57,7 @@ def write_dataset(
 
     source_bytes = sum(size for files in stamps for _, size, _ in files)
     stored = Preparation(jobs, work, bins, window_fraction).run(fingerprints, source_bytes)
-    index = Index(bins, window_fraction, stored)
+    index = Index(bins, window_fraction, stored, protocol)
     if not index.splits():
         work.rmtree()
         raise InputError(
@@ -67,7 +78,7 @@ def _stamps(job: Job, out: epath.PathLike) -> list[tuple[str, int, int]]:
 
 def _fingerprint(job: Job, stamps: list[tuple[str, int, int]], bins: int, window_fraction: float) -> str:
     identity = (job.name, job.split, job.category, job.train_frames, job.settings)
-    digest = hashlib.sha256(repr((layout.FORMAT_VERSION, (*identity, bins, float(window_fraction)))).encode())
+    digest = hashlib.sha256(repr((layout.RECORD_VERSION, (*identity, bins, float(window_fraction)))).encode())
     digest.update("".join(map(repr, stamps)).encode())
     return digest.hexdigest()[:32]
 
@@ -102,7 +113,7 @@ def _publish(index: Index, folder: epath.Path) -> None:
         data_dir=folder,
         features=layout.FEATURES,
         split_infos=splits,
-        version=f"{layout.FORMAT_VERSION}.0.0",
+        version=f"{layout.RECORD_VERSION}.0.0",
         description="Images, the voxel grid of the events after each, and masks of moving objects.",
         check_data=False,  # The check needs TensorFlow.
     )

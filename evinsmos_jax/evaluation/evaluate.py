@@ -8,12 +8,15 @@ import jax
 import numpy as np
 
 from evinsmos_jax.data.batch import Example, renumber
+from evinsmos_jax.data.protocol import NO_PROTOCOL, Protocol, stand_in_for_unrecorded
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.evaluation.frame_scores import score_frame
 from evinsmos_jax.evaluation.report import make_report
 from evinsmos_jax.inference.detector import Detection, Detector
 from evinsmos_jax.models.weights import Weights
 from evinsmos_jax.recordings.sequence import IGNORED
+
+_SCORING_MINIMUMS = ("min_frame_pixels", "min_object_pixels")
 
 
 def evaluate(
@@ -26,21 +29,24 @@ def evaluate(
     batch_size: int | None = None,
     on_frame: Callable[[Example, Detection], None] | None = None,
 ) -> dict:
-    """The report of `make_report`, and the `settings` used. Those left as None come from the weights.
+    """The report of `make_report`, and the `settings` used.
 
+    The threshold is the model's and the two minimums are those of the examples' protocol, unless given here.
     Objects under `min_object_pixels` become background, and a frame left with fewer than `min_frame_pixels`
     object pixels is skipped. Every other frame is scored once, on this process's devices, and shown to
     `on_frame`. Calls with new variables reuse the compiled network.
     """
-    protocol = {"min_frame_pixels": min_frame_pixels, "min_object_pixels": min_object_pixels}
-    settings = {k: weights.protocol.get(k, 0) if v is None else v for k, v in protocol.items()}
-    for name, value in settings.items():
-        if value < 0:
-            raise InputError(f"{name} is {value}; give a number of pixels, or 0 to keep everything")
+    recorded, examples = _shared_protocol(examples)
+    protocol = (recorded or _training_protocol(weights)).overridden(
+        min_frame_pixels=min_frame_pixels, min_object_pixels=min_object_pixels
+    )
+    if not recorded:
+        protocol = stand_in_for_unrecorded(protocol)
+    minimums = {key: getattr(protocol, key) for key in _SCORING_MINIMUMS}
     detector = Detector(weights, jax.local_devices(), threshold, batch_size)
 
     scores = []
-    for batch in _batches(apply_protocol(examples, **settings), detector.batch_size):
+    for batch in _batches(apply_protocol(examples, **minimums), detector.batch_size):
         detections = detector(
             [example.image for example in batch],
             [example.motion for example in batch],
@@ -51,7 +57,30 @@ def evaluate(
             scores.append(score_frame(example, found))
             if on_frame:
                 on_frame(example, found)
-    return make_report(scores) | {"settings": {"threshold": detector.threshold, **settings}}
+    settings = {"threshold": detector.threshold, "precision": detector.precision, "protocol": protocol.name}
+    return make_report(scores, protocol.reports_j) | {"settings": settings | minimums}
+
+
+def _shared_protocol(examples: Iterable[Example]) -> tuple[Protocol | None, Iterator[Example]]:
+    """The first example's protocol, and all the examples, each of which must turn out to have the same."""
+    rest = iter(examples)
+    first = next(rest, None)
+    if first is None:
+        return NO_PROTOCOL, rest
+
+    def checked(example: Example) -> Example:
+        if example.protocol != first.protocol:
+            raise InputError(
+                f"{first.sequence} and {example.sequence} have different protocols; score each dataset alone"
+            )
+        return example
+
+    return first.protocol, map(checked, itertools.chain([first], rest))
+
+
+def _training_protocol(weights: Weights) -> Protocol:
+    """The minimums that the model was scored with in training."""
+    return Protocol("the model's", **{key: weights.protocol.get(key, 0) for key in _SCORING_MINIMUMS})
 
 
 def apply_protocol(

@@ -1,21 +1,34 @@
 """The metrics of a set of scored frames, as a dictionary and as a table."""
 
 import collections
+import functools
 import math
 from collections.abc import Iterable, Sequence
 
 from evinsmos_jax.evaluation.average_precision import average_precision
 from evinsmos_jax.evaluation.frame_scores import FrameScore
 
-METRICS = ("mAP", "mAP_unranked", "mIoU_ins", "mIoU_01", "J", "F_measure", "1px", "EPE")
+METRICS = ("mAP", "mAP_unranked", "mIoU_ins", "mIoU_01", "J", "IoU_foreground", "F_measure", "1px", "EPE")
 
 
-def make_report(frames: Sequence[FrameScore]) -> dict:
-    """The metrics and `frames`: overall, then under `sequences` and `categories` by name."""
-    return _metrics(frames) | {
-        "sequences": {name: _metrics(part) for name, part in _grouped(frames, "sequence").items()},
-        "categories": {name: _metrics(part) for name, part in _grouped(frames, "category").items() if name},
+def make_report(frames: Sequence[FrameScore], reports_j: bool = True) -> dict:
+    """The metrics and `frames`: overall, then under `sequences` and `categories` by name.
+
+    Without `reports_j`, the figure that would be `J` is called `IoU_foreground`.
+    """
+    metrics = functools.partial(_metrics, foreground="J" if reports_j else "IoU_foreground")
+    return metrics(frames) | {
+        "sequences": {name: metrics(part) for name, part in _grouped(frames, "sequence").items()},
+        "categories": {name: metrics(part) for name, part in _grouped(frames, "category").items() if name},
     }
+
+
+def format_settings(settings: dict) -> str:
+    """One line with all that a report's figures depend on besides the model and the frames."""
+    return (
+        "Protocol: {protocol}; objects of {min_object_pixels}+ pixels, frames of {min_frame_pixels}+ object "
+        "pixels. Threshold {threshold:g}, precision {precision}."
+    ).format(**settings)
 
 
 def format_report(report: dict) -> str:
@@ -32,14 +45,16 @@ def format_report(report: dict) -> str:
     )
 
 
-def _metrics(frames: Sequence[FrameScore]) -> dict:
+def _metrics(frames: Sequence[FrameScore], foreground: str) -> dict:
     """In percent, but for `EPE` in pixels. A metric that these frames leave undefined is None."""
     fractions = {
         "mAP": average_precision([frame.ranked for frame in frames]),
         "mAP_unranked": average_precision([frame.unranked for frame in frames]),
         "mIoU_ins": _mean(frame.instance_iou for frame in frames),
         "mIoU_01": _mean(_foreground_iou(frame) for frame in frames if frame.ranked.objects),
-        "J": _mean(_mean(map(_foreground_iou, video)) for video in _grouped(frames, "sequence").values()),
+        foreground: _mean(
+            _mean(map(_foreground_iou, video)) for video in _grouped(frames, "sequence").values()
+        ),
         "F_measure": _mean(
             _mean(map(_f_measure, _grouped(category, "sequence").values()))
             for category in _grouped(frames, "category").values()

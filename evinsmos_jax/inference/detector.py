@@ -46,6 +46,7 @@ class Detector:
             raise InputError(f"the batch size is {batch_size}; give at least 1")
         self.config, self.batch_size = weights.config, batch_size
         self.threshold = weights.config.with_threshold(threshold).threshold
+        self.precision = np.dtype(network.compute_dtype()).name
         mesh = Mesh(np.array(devices), ("batch",))
         self._by_frame = NamedSharding(mesh, PartitionSpec("batch"))
         # Through the host, since the variables of a run on many machines are not this process's to move.

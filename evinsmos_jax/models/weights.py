@@ -27,7 +27,10 @@ class Weights:
     config: ModelConfig
     variables: dict
     protocol: dict = dataclasses.field(default_factory=dict)
-    """How training scores its dataset: `min_frame_pixels`, `min_object_pixels`, `input_flow_dir`."""
+    """Training's `input_flow_dir`, and its `min_frame_pixels` and `min_object_pixels`.
+
+    Evaluation uses those two only on a dataset that records no protocol of its own.
+    """
 
 
 def save_weights(path: str | os.PathLike, weights: Weights) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from evinsmos_jax.data.protocol import MINIMUMS
 from evinsmos_jax.data.source import frame_size
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.presets import PRESETS, flatten
@@ -100,6 +101,10 @@ def _parse(key: str, text: str, current: Any) -> Any:
     """The text as a value of the key's own type."""
     if isinstance(current, str):
         return text
+    if key.removeprefix("data.") in MINIMUMS:  # These hold a whole number or None.
+        if text.capitalize() == "None":
+            return None
+        current = current or 0
     try:
         value = ast.literal_eval(text.capitalize() if isinstance(current, bool) else text)
     except (ValueError, SyntaxError):

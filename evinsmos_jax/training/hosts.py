@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 import jax
@@ -63,6 +63,12 @@ def from_first(tree: Tree) -> Tree:
     if jax.process_count() == 1:
         return tree
     return jax.tree.map(np.asarray, multihost_utils.broadcast_one_to_all(tree))
+
+
+def numbers_from_first(numbers: dict[str, int], keys: Sequence[str]) -> dict[str, int]:
+    """The first process's dictionary, which holds a number from 0 up for any of the `keys`."""
+    shared = from_first(np.array([numbers.get(key, -1) for key in keys], np.int32))
+    return {key: int(number) for key, number in zip(keys, shared, strict=True) if number >= 0}
 
 
 @contextlib.contextmanager

@@ -23,6 +23,7 @@ from evinsmos_jax.training.state import TrainState, blank_state, learning_rate
 from evinsmos_jax.training.step import make_step, replicate
 from evinsmos_jax.training.store import Store, weights_of
 from evinsmos_jax.training.validation import check_config
+from evinsmos_jax.training.workdir import TRAINING_MINIMUMS, kept_minimums
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +38,15 @@ def train_and_evaluate(config: ConfigDict, workdir: str | os.PathLike) -> Weight
     """
     keep_freed_memory()
     folder = epath.Path(workdir).expanduser().resolve()
+    with hosts.together():
+        check_config(config)
+        kept = kept_minimums(folder) if hosts.is_first() else {}
+    kept = hosts.numbers_from_first(kept, TRAINING_MINIMUMS)
     with contextlib.ExitStack() as stack:
         with hosts.together():
-            check_config(config)
-            dataset, examples = source.check_data(config), source.evaluation_examples(config)
+            # Scoring goes by the config as given: the frames that it scores may be another dataset's.
+            given, config = config, source.with_minimums(config, kept)
+            dataset, examples = source.check_data(config), source.evaluation_examples(given)
             store = Store(folder, config, dataset) if hosts.is_first() else None
             state = stack.enter_context(store.open()) if store else blank_state(config)
         state = hosts.from_first(state)

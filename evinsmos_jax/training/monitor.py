@@ -16,6 +16,7 @@ from tensorboardX.proto.event_pb2 import Event, SessionLog
 from evinsmos_jax import pictures
 from evinsmos_jax.data.batch import Example
 from evinsmos_jax.evaluation.evaluate import evaluate
+from evinsmos_jax.evaluation.report import format_settings
 from evinsmos_jax.inference.detector import Detection
 from evinsmos_jax.models.weights import Weights
 from evinsmos_jax.training import hosts
@@ -44,7 +45,13 @@ def score(
     figures = {name: value for name, value in report.items() if isinstance(value, float)}
     shown = ", ".join(f"{name} {value:.1f}" for name, value in figures.items())
     with tqdm.tqdm.external_write_mode(sys.stderr):
-        log.info("Step %d, %d eval frames: %s", step, report["frames"], shown)
+        log.info(
+            "Step %d, %d eval frames: %s. %s",
+            step,
+            report["frames"],
+            shown,
+            format_settings(report["settings"]),
+        )
     return figures, drawn
 
 

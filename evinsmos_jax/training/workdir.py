@@ -15,7 +15,10 @@ from evinsmos_jax.presets import flatten
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 added `data.min_clip_pixels`, which changes the batches."""
+TRAINING_MINIMUMS = ("min_object_pixels", "min_clip_pixels")
+"""The parts of a protocol that decide the batches, and so last as long as the run."""
 CHECKPOINTS = "checkpoints"
 _RECORD, _LOCK = "run.json", "run.lock"
 _FIXED = ("seed", "dataset", "model.", "data.", "loss.", "train.batch_size", "train.init_from")
@@ -26,6 +29,8 @@ _FREE = (
     "data.prepare_command",
     "data.eval_dir",
     "data.eval_window_fraction",
+    "data.min_frame_pixels",
+    "data.benchmark",  # The minimums that it stands for are recorded.
     "loss.matcher",
 )
 
@@ -41,7 +46,7 @@ class Workdir:
 
     @property
     def resumes(self) -> bool:
-        return any(entry.name.isdigit() for entry in (self.path / CHECKPOINTS).glob("*"))
+        return _has_checkpoint(self.path)
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
@@ -80,13 +85,7 @@ class Workdir:
             if folder.exists() and (not folder.is_dir() or any(e.name not in ours for e in folder.iterdir())):
                 raise InputError(f"{folder} holds data that is not a training run's; give another --workdir")
             return self._settings
-        try:
-            stored = json.loads(record.read_text())
-            version, self.recorded = int(stored["format_version"]), dict(stored["config"])
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{record} is damaged; restore it, or give another --workdir") from None
-        if version > FORMAT_VERSION:
-            raise InputError(f"{record} has format version {version}; upgrade evinsmos-jax")
+        self.recorded = _read_record(record)
         anew = f"give a new --workdir (--config.train.init_from={folder} starts it from these weights)"
         if not self.resumes:
             if (folder / WEIGHTS_FILE).exists():
@@ -105,6 +104,30 @@ class Workdir:
             for key, value in self._settings.items()
             if self.recorded.get(key, value) != value
         }
+
+
+def kept_minimums(folder: epath.Path) -> dict[str, int]:
+    """The `TRAINING_MINIMUMS` of the run that would resume in this folder. Empty if there is none."""
+    if not (folder / _RECORD).exists() or not _has_checkpoint(folder):
+        return {}
+    recorded = _read_record(folder / _RECORD)
+    return {key: recorded.get(f"data.{key}", 0) for key in TRAINING_MINIMUMS}
+
+
+def _has_checkpoint(folder: epath.Path) -> bool:
+    return any(entry.name.isdigit() for entry in (folder / CHECKPOINTS).glob("*"))
+
+
+def _read_record(path: epath.Path) -> dict:
+    """The settings in a `run.json`, by dotted key."""
+    try:
+        stored = json.loads(path.read_text())
+        version, settings = int(stored["format_version"]), dict(stored["config"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged; restore it, or give another --workdir") from None
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}; upgrade evinsmos-jax")
+    return {"data.min_clip_pixels": 0} | settings  # Runs of version 1 trained on every clip.
 
 
 @contextlib.contextmanager

@@ -10,6 +10,8 @@ from evinsmos_jax.data.scenes.dice import Dice
 from evinsmos_jax.data.scenes.examples import scene_examples, scene_sequence
 from evinsmos_jax.data.scenes.kinds import KINDS
 from evinsmos_jax.models.config import ModelConfig
+from evinsmos_jax.recordings.images import as_grey
+from evinsmos_jax.recordings.optical_flow import dense_flow
 
 SIZE = (96, 128)
 
@@ -68,6 +70,17 @@ def test_examples_are_repeatable_and_differ_from_one_another():
     first, second = examples
     np.testing.assert_array_equal(first.motion, examples[0].motion)
     assert (first.image != second.image).mean() > 0.9
+
+
+@pytest.mark.slow
+def test_a_model_that_takes_flow_is_scored_on_an_estimate():
+    (pair,), (example,) = (
+        scene_examples("simple", SIZE, ModelConfig(inputs=inputs), 1)
+        for inputs in ("two_images", "image_flow")
+    )
+    estimate = dense_flow(as_grey(pair.image), as_grey(pair.motion.astype(np.uint8)))
+    np.testing.assert_array_equal(example.motion, estimate)
+    assert 0 < np.median(np.linalg.norm(example.motion - example.flow, axis=-1)) < 1
 
 
 def test_a_mirrored_batch_is_the_mirrored_scene():

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from data_prep import ekubric
+from evinsmos_jax.data.protocol import Protocol
+from evinsmos_jax.data.records import Dataset
 from tests.data.made_up import SIZE, image
 from tests.data_prep.stored import read_split, save
 
@@ -74,16 +76,34 @@ def test_published_labels_and_splits_win_and_thresholds_apply_to_the_rest(tmp_pa
     np.testing.assert_array_equal(held_out["c", 0].labels, IDS * (IDS == 2))
 
 
+def test_frames_marked_invalid_are_in_no_split_and_no_clip(tmp_path):
+    raw = tmp_path / "raw"
+    for name, flags in (("a", "1 1 1 0"), ("b", "True False True True")):
+        write_scene(raw, name)
+        for index in range(5):
+            save(raw / f"moving_segmentation/{name}/{index:05d}.png", IDS, indexed=True)
+        lines = [f"{index:05d}.png {flag}\r\n" for index, flag in enumerate(flags.split())]
+        (raw / "moving_segmentation" / name / "valid.txt").write_text("".join(lines))
+    train, held_out = convert(tmp_path)
+    assert (list(held_out), list(train)) == ([("a", 0), ("a", 1)], [("b", 0), ("b", 3)])
+    np.testing.assert_array_equal(train["b", 0].next_image, image(1))
+    dataset = Dataset(tmp_path / "out", "train")
+    assert [member.frame.index for member in dataset.places[0].clip(2)] == [0, 0]
+    assert dataset.protocol == Protocol("ekubric", min_object_pixels=1000)
+
+
 @pytest.mark.parametrize(
     ("file", "content", "message"),
     [
         ("events_i50_c0.15/a/00001_event.hdf5", "", "00001_event.hdf5 cannot be read as EKubric's events"),
+        ("moving_segmentation/a/valid.txt", "00000.png yes", "valid.txt has the line '00000.png yes'; give"),
         ("metadata/a/metadata.json", "{}", "metadata.json cannot be read as EKubric's metadata"),
         ("metadata/a/metadata.json", '{"instances": []}', "has instance 3, which metadata.json lacks"),
     ],
 )
 def test_a_bad_file_is_named(tmp_path, capsys, file, content, message):
     write_scene(tmp_path / "raw", "a")
+    (tmp_path / "raw" / file).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / "raw" / file).write_text(content)
     with pytest.raises(SystemExit):
         convert(tmp_path)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from data_prep import evimo
+from evinsmos_jax.data.protocol import Protocol
 from evinsmos_jax.data.records import Dataset
 from evinsmos_jax.events.stream import Events
 from evinsmos_jax.events.voxel import voxelize
@@ -29,6 +30,7 @@ def test_the_published_layout_round_trips(tmp_path, capsys):
         np.testing.assert_array_equal(record.labels, true_labels(SIZE, number))
         np.testing.assert_array_equal(record.image[..., 1], true_image(SIZE, number))
     train = Dataset(tmp_path / "out", "train")
+    assert train.protocol == Protocol("evimo", min_frame_pixels=400, min_clip_pixels=400)
     assert {(p.sequence.name, p.sequence.category) for p in train.places} == {
         ("train/box/seq_00", "box"),
         ("train/table/seq_01", "table"),

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from data_prep import mousesis
+from evinsmos_jax.data.protocol import Protocol
+from evinsmos_jax.data.records import Dataset
 from tests.data.made_up import SIZE, image
 from tests.data_prep.stored import count_events, counts, read_split
 
@@ -15,15 +17,16 @@ TRUE[4:8, 8:12], TRUE[:3, 0] = 1, 2
 RUNS = ["197 4 221 4 245 4 269 4", "0 4"]
 
 
-def write_video(path, shift_us=0):
+def write_video(path, img2event=(0, 3, 4, 5), image_times=True):
     path.parent.mkdir(parents=True, exist_ok=True)
     with h5py.File(path, "w") as file:
         file["images"] = np.stack([image(index) for index in range(4)])
-        file["img_ts"] = np.array(TIMES_US) + shift_us
+        if image_times:
+            file["img_ts"] = TIMES_US
         file["x"], file["y"] = [0.0, 5.0, 40.0, 39.0, 6.0, 7.0], [0.0, 9.0, 3.0, 23.0, 2.0, 2.0]
         file["t"] = np.array([999, 1000, 1500, 1999, 2000, 3500], np.uint32)
         file["p"] = np.array([1, 1, 1, 0, 1, 0], np.uint8)
-        file["img2event"] = [0, 3, 4, 5]
+        file["img2event"] = img2event
 
 
 def tracks(video):
@@ -32,11 +35,16 @@ def tracks(video):
     return [{"video_id": video, "segmentations": track} for track in masks]
 
 
+FLAT = {"readme": ("seq_0{}.hdf5", "annotations.json"), "code": ("seq0{}.h5", "annotation.json")}
+"""The 2024 release's two namings."""
+
+
 def write_raw(raw, flat):
     if flat:
+        video, annotations = FLAT[flat]
         for number in (1, 2, 3):
-            write_video(raw / f"top/seq_0{number}.hdf5")
-        (raw / "annotations.json").write_text(json.dumps({"annotations": tracks("01") + tracks("02")}))
+            write_video(raw / "top" / video.format(number), image_times=flat == "readme")
+        (raw / annotations).write_text(json.dumps({"annotations": tracks("01") + tracks("02")}))
         (raw / "dataset_info.csv").write_text("sample_id,split\n01,train\n02,val\n03,test\n")
     else:
         for split, video in (("train", "01"), ("val", "02")):
@@ -44,16 +52,17 @@ def write_raw(raw, flat):
             (raw / f"{split}_annotations.json").write_text(json.dumps({"annotations": tracks(video)}))
 
 
-@pytest.mark.parametrize("flat", [False, True])
-def test_both_layouts_round_trip(tmp_path, capsys, flat):
+@pytest.mark.parametrize("flat", [False, *FLAT])
+def test_every_layout_round_trips(tmp_path, capsys, flat):
     write_raw(tmp_path / "raw", flat)
     mousesis.main([f"--raw={tmp_path / 'raw'}", f"--out={tmp_path / 'out'}"])
     assert "dropped 1 events that lie outside the frame" in capsys.readouterr().err
     assert {name[-2:] for name, _ in read_split(tmp_path / "out", "train")} == {"01"}
     first, second, third = read_split(tmp_path / "out", "eval").values()
     np.testing.assert_array_equal([first.labels, second.labels, third.labels], [TRUE, TRUE == 1, 0 * TRUE])
-    np.testing.assert_array_equal(counts(first), count_events(SIZE, [5, 39], [9, 23], [True, False]))
-    np.testing.assert_array_equal(counts(second), count_events(SIZE, [6], [2], [True]))
+    np.testing.assert_array_equal(counts(first), count_events(SIZE, [0, 5], [0, 9], [True, True]))
+    np.testing.assert_array_equal(counts(second), count_events(SIZE, [39], [23], [False]))
+    assert Dataset(tmp_path / "out", "eval").protocol == Protocol("mousesis", 50, 400, 400)
     np.testing.assert_array_equal([third.image, third.next_image], [image(2), image(3)])
 
 
@@ -62,13 +71,22 @@ def test_quarter_size_shrinks_everything_alike(tmp_path):
     mousesis.main([f"--raw={tmp_path / 'raw'}", f"--out={tmp_path / 'out'}", "--quarter-size"])
     record = read_split(tmp_path / "out", "eval")["seq02", 0]
     assert np.argwhere(record.labels).tolist() == [[1, 2]]
-    np.testing.assert_array_equal(counts(record), count_events((6, 10), [1, 9], [2, 5], [True, False]))
+    np.testing.assert_array_equal(counts(record), count_events((6, 10), [0, 1], [0, 2], [True, True]))
+    assert Dataset(tmp_path / "out", "eval").protocol == Protocol("mousesis_quarter", 50, 25, 25)
     np.testing.assert_allclose(record.image, image(0).reshape(6, 4, 10, 4, 3).mean((1, 3)), atol=0.51)
 
 
-def test_frames_on_another_clock_are_refused(tmp_path, capsys):
+def test_images_before_all_events_or_with_none_between_them_are_kept(tmp_path):
     write_raw(tmp_path / "raw", flat=False)
-    write_video(tmp_path / "raw/top/val/seq02.h5", shift_us=9000)
+    write_video(tmp_path / "raw/top/val/seq02.h5", img2event=(-1, 2, 2, 6))
+    mousesis.main([f"--raw={tmp_path / 'raw'}", f"--out={tmp_path / 'out'}"])
+    assert [counts(record).sum() for record in read_split(tmp_path / "out", "eval").values()] == [2, 0, 3]
+
+
+@pytest.mark.parametrize("img2event", [(0, 4, 3, 5), (0, 3, 4, 7)])
+def test_cuts_that_do_not_fit_the_events_are_refused(tmp_path, capsys, img2event):
+    write_raw(tmp_path / "raw", flat=False)
+    write_video(tmp_path / "raw/top/val/seq02.h5", img2event)
     with pytest.raises(SystemExit):
         mousesis.main([f"--raw={tmp_path / 'raw'}", f"--out={tmp_path / 'out'}"])
-    assert "seq02.h5: events span (999, 3500) us but frames (10000, 13000)" in capsys.readouterr().err
+    assert "seq02.h5: img2event must rise and stay within the 6 events" in capsys.readouterr().err

@@ -83,6 +83,7 @@ def test_davis_round_trips(tmp_path, year):
         (lists / f"{split}.txt").write_text("".join(lines) if year == 2016 else f"{name}\n")
     davis.main([f"--raw={raw}", f"--out={tmp_path / 'out'}"])
 
+    assert Dataset(tmp_path / "out", "eval").protocol.reports_j == (year == 2016)
     for split, name in (("train", "bear"), ("eval", "goat")):
         records = read_split(tmp_path / "out", split)
         assert list(records) == [(name, 0), (name, 1), (name, 4)]

@@ -1,13 +1,18 @@
+import dataclasses
 import os
 import subprocess
 import sys
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from evinsmos_jax import InputError, voxelize
 from evinsmos_jax.data.batch import Example
+from evinsmos_jax.data.protocol import BENCHMARKS, Protocol
 from evinsmos_jax.evaluation.evaluate import evaluate
+from evinsmos_jax.evaluation.report import format_report
+from evinsmos_jax.models import network
 from tests.inference import stand_in
 
 pytestmark = pytest.mark.usefixtures("traces")
@@ -47,12 +52,51 @@ def test_new_variables_and_thresholds_compile_nothing(traces):
     assert len(traces) == 1
 
 
-def test_protocol_comes_from_the_weights_unless_overridden():
-    weights = stand_in.weights(protocol={"min_object_pixels": 5, "min_frame_pixels": 16})
-    report = evaluate(weights, [example(3)])
+def under(protocol):
+    return [dataclasses.replace(example(3), protocol=protocol)]
+
+
+def test_the_protocol_is_the_datasets_unless_overridden_and_never_the_models():
+    weights = stand_in.weights(protocol={"min_object_pixels": 99, "min_frame_pixels": 99})
+    examples = under(Protocol("lab", min_object_pixels=5, min_frame_pixels=16))
+    report = evaluate(weights, examples)
     assert (report["mIoU_ins"], report["mIoU_01"]) == (100, 80)  # The small object is now a false alarm.
-    assert evaluate(weights, [example(3)], min_frame_pixels=17)["frames"] == 0
-    assert evaluate(weights, [example(3)], min_frame_pixels=20, min_object_pixels=4)["mIoU_01"] == 100
+    assert report["settings"] == {
+        "threshold": 0.3,
+        "precision": "float32",
+        "protocol": "lab",
+        "min_frame_pixels": 16,
+        "min_object_pixels": 5,
+    }
+    assert evaluate(weights, examples, min_frame_pixels=17)["frames"] == 0
+    report = evaluate(weights, examples, min_frame_pixels=20, min_object_pixels=4)
+    assert (report["mIoU_01"], report["settings"]["protocol"]) == (100, "lab with overrides")
+    report = evaluate(weights, [example(3)])
+    assert (report["mIoU_01"], report["settings"]["protocol"]) == (100, "none")
+
+
+def test_a_dataset_that_records_no_protocol_gets_the_models_and_the_report_says_so():
+    report = evaluate(stand_in.weights(protocol={"min_object_pixels": 5}), under(None))
+    assert report["mIoU_01"] == 80
+    assert report["settings"]["protocol"].startswith("the model's (the dataset records no protocol; run")
+
+
+def test_examples_of_two_protocols_are_refused():
+    with pytest.raises(InputError, match="s0 and s3 have different protocols"):
+        evaluate(stand_in.weights(), [example(0), *under(BENCHMARKS["evimo"])])
+
+
+@pytest.mark.parametrize(("benchmark", "name"), [("davis2016", "J"), ("davis2017", "IoU_foreground")])
+def test_foreground_iou_is_not_called_j_where_j_is_per_object(benchmark, name):
+    report = evaluate(stand_in.weights(), under(BENCHMARKS[benchmark]))
+    for figures in (report, report["sequences"]["s3"]):
+        assert {key: figures[key] for key in figures.keys() & {"J", "IoU_foreground"}} == {name: 100}
+    assert name in format_report(report).splitlines()[0].split()
+
+
+def test_the_report_names_the_precision_that_the_network_ran_in(monkeypatch):
+    monkeypatch.setattr(network, "compute_dtype", lambda: jnp.bfloat16)
+    assert evaluate(stand_in.weights(), [example(width=11)])["settings"]["precision"] == "bfloat16"
 
 
 def test_flow_is_scored_only_for_a_model_that_has_it():

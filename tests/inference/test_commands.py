@@ -12,6 +12,7 @@ from pycocotools import mask as coco_mask
 from evinsmos_jax import Events, InputError, Segmenter
 from evinsmos_jax.cli import main
 from evinsmos_jax.data.pipeline import examples
+from evinsmos_jax.data.protocol import Protocol
 from evinsmos_jax.data.writer import Job, write_dataset
 from evinsmos_jax.evaluation.evaluate import evaluate
 from evinsmos_jax.inference.results import write_results
@@ -208,6 +209,16 @@ def test_evaluate_prints_a_table_and_writes_its_files_once(traces, prepared, run
         "evaluate", f"--data={prepared}", "--threshold=0.7", out="r.json"
     )
     assert json.loads(out.read_text()) == report
+
+
+def test_evaluate_follows_the_datasets_protocol_and_prints_it(traces, walk, run, tmp_path, capsys):
+    job = Job("walk", "eval", functools.partial(open_recording, walk), [walk])
+    write_dataset([job], tmp_path / "data", protocol=Protocol("lab", min_object_pixels=25))
+    report = json.loads(run("evaluate", f"--data={tmp_path / 'data'}").read_text())
+    assert report["mIoU_01"] == pytest.approx(100 * 30 / 54)  # The box of 24 pixels is a false alarm.
+    assert capsys.readouterr().out.splitlines()[-2] == (
+        "Protocol: lab; objects of 25+ pixels, frames of 0+ object pixels. Threshold 0.3, precision float32."
+    )
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,13 @@ import pytest
 from flax import traverse_util
 
 from evinsmos_jax import cli, presets, voxelize
+from evinsmos_jax.data.protocol import BENCHMARKS
 from evinsmos_jax.data.records import Dataset
+from evinsmos_jax.data.writer import write_dataset
 from evinsmos_jax.models import network
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.weights import load_weights
-from tests.data.made_up import frame
+from tests.data.made_up import frame, job
 from tests.training.stand_ins import vector
 
 V1, SIZE = Path(__file__).with_name("v1"), (32, 40)
@@ -74,3 +76,15 @@ def test_the_run_goes_on(train, capsys):
 def test_each_preset_keeps_the_names_and_shapes_of_its_tensors(preset, checksum):
     shapes = traverse_util.flatten_dict(network.variable_shapes(ModelConfig(**presets.named(preset).model)))
     assert zlib.crc32(repr(sorted((path, x.shape) for path, x in shapes.items())).encode()) == checksum
+
+
+def test_the_dataset_is_still_known_by_its_fingerprints_and_can_be_given_a_protocol(tmp_path):
+    path = shutil.copytree(V1 / "dataset", tmp_path / "dataset")
+    assert Dataset(path, "eval").protocol is None
+    frames = [frame(0, SIZE)]  # Finished sequences are not read again.
+    write_dataset(
+        [job("a", frames), job("b", frames, "eval", category="indoors")], path, protocol=BENCHMARKS["evimo"]
+    )
+    dataset = Dataset(path, "eval")
+    assert dataset.protocol == BENCHMARKS["evimo"]
+    np.testing.assert_array_equal(dataset.read(dataset.places[0]).image, frame(3, SIZE).image)

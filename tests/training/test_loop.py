@@ -143,8 +143,8 @@ def test_a_folder_that_is_not_a_whole_run_is_left_alone(refusal, finished, tmp_p
     before = contents(finished)
     assert "has trained weights but no checkpoint to resume" in refusal(finished, seed=3)
     assert contents(finished) == before
-    (finished / "run.json").write_text(json.dumps({"format_version": 2, "config": {}}))
-    assert refusal(finished).endswith("run.json has format version 2; upgrade evinsmos-jax")
+    (finished / "run.json").write_text(json.dumps({"format_version": 3, "config": {}}))
+    assert refusal(finished).endswith("run.json has format version 3; upgrade evinsmos-jax")
     (finished / "run.json").write_text("{")
     assert refusal(finished).endswith("run.json is damaged; restore it, or give another --workdir")
 

@@ -1,6 +1,7 @@
 """Built-in scenes that training never sees, with textures of their own: single frames, and sequences."""
 
 import collections.abc
+import dataclasses
 import functools
 from collections.abc import Iterator
 
@@ -10,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from evinsmos_jax.data.batch import Example
+from evinsmos_jax.data.protocol import NO_PROTOCOL, Protocol
 from evinsmos_jax.data.scenes import render, sensor
 from evinsmos_jax.data.scenes.clips import draw_view, make_clip, to_bytes, window_times
 from evinsmos_jax.data.scenes.dice import Dice
@@ -18,6 +20,8 @@ from evinsmos_jax.data.scenes.textures import texture_atlas
 from evinsmos_jax.events.simulator import Crossings, crossings_to_events
 from evinsmos_jax.events.voxel import BINS
 from evinsmos_jax.models.config import ModelConfig
+from evinsmos_jax.recordings.images import as_grey
+from evinsmos_jax.recordings.optical_flow import dense_flow
 from evinsmos_jax.recordings.sequence import Frame, Sequence
 
 TRAINING, HELD_OUT = 0, 1
@@ -36,9 +40,14 @@ def _key(seed: int) -> Array:
 
 
 class _SceneExamples(collections.abc.Sequence):
-    def __init__(self, name: str, size: tuple[int, int], model: ModelConfig, count: int) -> None:
+    def __init__(
+        self, name: str, size: tuple[int, int], model: ModelConfig, count: int, protocol: Protocol
+    ) -> None:
         self._name, self._kind = name, scene_kind(name)
-        self._size, self._model, self._count = size, model, count
+        self._size, self._count, self._protocol = size, count, protocol
+        # The true flow would give the answer away, so it is estimated from two images, as on a dataset.
+        self._estimates_flow = model.motion_input == "flow"
+        self._model = dataclasses.replace(model, inputs="two_images") if self._estimates_flow else model
         self._atlas = _held_out(self._kind)
 
     def __len__(self) -> int:
@@ -47,14 +56,17 @@ class _SceneExamples(collections.abc.Sequence):
     def __getitem__(self, index: int) -> Example:  # type: ignore[override]
         index = range(self._count)[index]
         clip = jax.device_get(_clip(_key(index), self._atlas, self._kind, self._size, 1, self._model))
-        return Example(self._name, "scenes", index, clip.image[0], clip.motion[0], clip.labels, clip.flow)
+        image, motion = clip.image[0], clip.motion[0]
+        if self._estimates_flow:
+            motion = dense_flow(as_grey(image), as_grey(motion.astype(np.uint8)))
+        return Example(self._name, "scenes", index, image, motion, clip.labels, clip.flow, self._protocol)
 
 
 def scene_examples(
-    kind: str, size: tuple[int, int], model: ModelConfig, count: int
+    kind: str, size: tuple[int, int], model: ModelConfig, count: int, protocol: Protocol = NO_PROTOCOL
 ) -> collections.abc.Sequence[Example]:
     """The first frames of `count` scenes, each made when it is asked for."""
-    return _SceneExamples(kind, (size[0], size[1]), model, count)
+    return _SceneExamples(kind, (size[0], size[1]), model, count, protocol)
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
