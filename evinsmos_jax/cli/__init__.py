@@ -4,6 +4,7 @@ import argparse
 import importlib
 from collections.abc import Sequence
 
+from evinsmos_jax.cli.local_paths import refuse_urls
 from evinsmos_jax.errors import command_line
 
 COMMANDS = ("predict", "prepare", "train", "evaluate", "export")
@@ -26,4 +27,5 @@ def main(argv: Sequence[str] | None = None) -> None:
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     with command_line():
+        refuse_urls(args)
         args.run(args)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float32, UInt8
 
+from evinsmos_jax.buckets import in_bucket
 from evinsmos_jax.data.layout import Record
 from evinsmos_jax.data.records import Dataset, Place
 from evinsmos_jax.errors import InputError
@@ -27,6 +28,8 @@ class MotionInput:
             )
         if self.kind != "grid":
             dataset.require_next_images(f"model.inputs={model.inputs!r}", "use a model that takes events")
+        if self.kind == "flow" and in_bucket(flow_dir):
+            raise InputError(f"the flow files in {flow_dir} are read only from a disk; copy them to one")
         for place in places:
             if model.needs_image and not place.sequence.has_images:
                 raise InputError(

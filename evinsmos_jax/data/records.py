@@ -10,6 +10,7 @@ from array_record.python.array_record_module import ArrayRecordReader
 from etils import epath
 from jaxtyping import UInt8
 
+from evinsmos_jax.buckets import in_bucket, locate
 from evinsmos_jax.data.layout import Index, Record, StoredFrame, StoredSequence
 from evinsmos_jax.errors import InputError
 
@@ -46,7 +47,7 @@ class Dataset:
     """The labelled frames of one split, in sequence order."""
 
     def __init__(self, path: epath.PathLike, split: str) -> None:
-        self.path, self.split = epath.Path(path), split
+        self.path, self.split = locate(path), split
         index = Index.read(self.path)
         splits = index.labelled_splits()
         if split not in splits:
@@ -80,6 +81,11 @@ class Dataset:
         try:
             (data,) = _reader(file, fingerprint).read([self._rows[name][place.position]])
         except (RuntimeError, IndexError) as error:
+            if in_bucket(file):
+                raise InputError(
+                    f"could not read {file} ({error}); check the network and your credentials, "
+                    "or upload it again"
+                ) from None
             raise InputError(f"{file} is damaged ({error}); copy it or prepare the dataset again") from None
         return Record(data, self.bins)
 

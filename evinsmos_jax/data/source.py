@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
-from etils import epath
 from ml_collections import ConfigDict
 
+from evinsmos_jax.buckets import in_bucket, locate
 from evinsmos_jax.data.batch import Batch, Example
 from evinsmos_jax.data.protocol import MINIMUMS, NO_PROTOCOL, configured_protocol
 from evinsmos_jax.data.scenes.batches import scene_batches
@@ -165,14 +165,18 @@ def _index(path: str, config: ConfigDict, window_fraction: float = 1.0) -> "Inde
     _require(path, config.data.prepare_command, config.model.bins, window_fraction)
     from evinsmos_jax.data.layout import Index
 
-    return Index.read(epath.Path(path))
+    return Index.read(locate(path))
 
 
 def _require(path: str, command: str, bins: int, window_fraction: float = 1.0) -> None:
-    if not epath.Path(path).exists():
-        options = [f"--out={shlex.quote(path)}"]
-        options += [f"--bins={bins}"] * (bins != BINS) + [f"--window-fraction={window_fraction}"] * (
-            window_fraction != 1
-        )
-        command = command or "evinsmos prepare SOURCE"
-        raise InputError(f"there is no dataset at {path}; prepare it with: {command} {' '.join(options)}")
+    if locate(path).exists():
+        return
+    out = "DIR" if in_bucket(path) else shlex.quote(path)
+    words = [command or "evinsmos prepare SOURCE", f"--out={out}"]
+    if bins != BINS:
+        words.append(f"--bins={bins}")
+    if window_fraction != 1:
+        words.append(f"--window-fraction={window_fraction}")
+    if in_bucket(path):
+        words.append(f"&& gcloud storage rsync --recursive DIR {shlex.quote(path)}")
+    raise InputError(f"there is no dataset at {path}; prepare it with: {' '.join(words)}")

@@ -8,6 +8,7 @@ from pathlib import Path
 import tensorflow_datasets as tfds
 from etils import epath
 
+from evinsmos_jax.buckets import in_bucket, locate
 from evinsmos_jax.data import layout
 from evinsmos_jax.data.layout import Index
 from evinsmos_jax.data.preparation import Preparation
@@ -28,7 +29,7 @@ def write_dataset(
 
     A finished dataset of the same sequences keeps its shards, and is given the protocol if it lacks it.
     """
-    folder = epath.Path(out)
+    folder = local_folder(out)
     if not 2 <= bins <= 64:
         raise InputError(f"--bins is {bins}; give 2 to 64")
     if not 0 < window_fraction <= 1:
@@ -65,6 +66,16 @@ def write_dataset(
         )
     _publish(index, folder)
     return index
+
+
+def local_folder(out: epath.PathLike) -> epath.Path:
+    """The folder for a dataset, unless it is in a bucket, where ArrayRecord cannot write."""
+    if in_bucket(out):
+        raise InputError(
+            f"--out is {out}, but a dataset cannot be prepared in a bucket; give a local DIR, and then run "
+            f"`gcloud storage rsync --recursive DIR {out}`"
+        )
+    return locate(out)
 
 
 def _stamps(job: Job, out: epath.PathLike) -> list[tuple[str, int, int]]:

@@ -12,6 +12,7 @@ import safetensors.numpy
 from etils import epath
 from flax import traverse_util
 
+from evinsmos_jax.buckets import locate, write_whole
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.config import ModelConfig
 
@@ -42,18 +43,12 @@ def save_weights(path: str | os.PathLike, weights: Weights) -> None:
         "model": dataclasses.asdict(weights.config),
         "protocol": weights.protocol,
     }
-    target = epath.Path(path)
-    partial = target.with_name(f"{target.name}.partial")
-    try:
-        partial.write_bytes(safetensors.numpy.save(tensors, {_METADATA_KEY: json.dumps(header)}))
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_whole(locate(path), safetensors.numpy.save(tensors, {_METADATA_KEY: json.dumps(header)}))
 
 
 def load_weights(model: str | os.PathLike | None = None) -> Weights:
     """The weights in a safetensors export, the latest of a workdir, or else the shipped ones."""
-    path = SHIPPED if model is None else epath.Path(model)
+    path = SHIPPED if model is None else locate(model)
     if path.is_dir():
         path /= WEIGHTS_FILE
     advice = (

@@ -13,6 +13,7 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from evinsmos_jax.allocator import keep_freed_memory
+from evinsmos_jax.buckets import in_bucket, locate
 from evinsmos_jax.data import source
 from evinsmos_jax.data.batch import Example
 from evinsmos_jax.errors import InputError
@@ -37,9 +38,11 @@ def train_and_evaluate(config: ConfigDict, workdir: str | os.PathLike) -> Weight
     SIGTERM and Ctrl-C save a checkpoint, and then raise KeyboardInterrupt.
     """
     keep_freed_memory()
-    folder = epath.Path(workdir).expanduser().resolve()
     with hosts.together():
         check_config(config)
+        folder = locate(workdir)
+        if not in_bucket(folder):  # Resolving would make it a local folder named `gs:`.
+            folder = folder.expanduser().resolve()
         kept = kept_minimums(folder) if hosts.is_first() else {}
     kept = hosts.numbers_from_first(kept, TRAINING_MINIMUMS)
     with contextlib.ExitStack() as stack:

@@ -10,7 +10,6 @@ import numpy as np
 import tqdm
 from etils import epath
 from tensorboardX import summary
-from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 
 from evinsmos_jax import pictures
@@ -20,12 +19,13 @@ from evinsmos_jax.evaluation.report import format_settings
 from evinsmos_jax.inference.detector import Detection
 from evinsmos_jax.models.weights import Weights
 from evinsmos_jax.training import hosts
+from evinsmos_jax.training.event_log import EventLog
 from evinsmos_jax.training.workdir import writing
 
 log = logging.getLogger(__name__)
 
 _PICTURES = 4
-_FLUSH_S = 30  # In a bucket, each flush uploads the whole file.
+_FLUSH_S = 30  # In a bucket, each flush is an upload.
 
 
 def score(
@@ -60,7 +60,7 @@ class Monitor:
 
     def __init__(self, workdir: epath.Path, start: int, steps: int, batch_size: int) -> None:
         self._folder, self._batch_size = workdir / "tensorboard", batch_size
-        self._writer: EventsWriter | None = None
+        self._writer: EventLog | None = None
         self._start, self._last, self._flushed = start, (start, time.monotonic()), -np.inf
         self._bar = tqdm.tqdm(
             initial=start,
@@ -102,18 +102,14 @@ class Monitor:
         self._last = step, time.monotonic()
 
     def _write(self, step: int, summaries: list, flush: bool) -> None:
-        """In this thread: on a full disk, `SummaryWriter` loses its own, and then waits for it for ever."""
         with writing(self._folder):
             if not self._writer:
-                self._folder.mkdir(exist_ok=True)
-                self._writer = EventsWriter(str(self._folder / "events"), f".{time.time_ns()}")
+                self._writer = EventLog(self._folder)
                 # This makes TensorBoard forget what a killed run logged after its last checkpoint.
                 restart = SessionLog(status=SessionLog.START)
-                self._writer.write_event(
-                    Event(wall_time=time.time(), step=self._start + 1, session_log=restart)
-                )
+                self._writer.write(Event(wall_time=time.time(), step=self._start + 1, session_log=restart))
             for item in summaries:
-                self._writer.write_event(Event(wall_time=time.time(), step=step, summary=item))
+                self._writer.write(Event(wall_time=time.time(), step=step, summary=item))
             if flush or time.monotonic() > self._flushed + _FLUSH_S:
                 self._writer.flush()
                 self._flushed = time.monotonic()

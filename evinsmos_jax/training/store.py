@@ -33,10 +33,8 @@ class Store:
         """Holds the workdir, and gives its latest state, or else the first."""
         config, workdir = self._config, self._workdir
         fresh = None if workdir.resumes else first_variables(config)  # A bad source must leave no files.
-        with (
-            workdir.claim(),
-            contextlib.closing(Checkpoints(workdir.path / CHECKPOINTS)) as self._checkpoints,
-        ):
+        with workdir.claim() as locked:
+            self._checkpoints = Checkpoints(workdir.path / CHECKPOINTS, has_locks=locked)
             if fresh is not None and not workdir.resumes:
                 yield new_state(fresh, config.train)
                 return

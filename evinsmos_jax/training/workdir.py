@@ -1,17 +1,21 @@
 """Guards a run's folder: one run at a time, one model and dataset for good, and nothing else overwritten."""
 
 import contextlib
+import errno
 import fcntl
 import json
 import logging
 from collections.abc import Iterator
+from typing import IO
 
 from etils import epath
 from ml_collections import ConfigDict
 
+from evinsmos_jax.buckets import entries, in_bucket, write_whole
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.weights import WEIGHTS_FILE
 from evinsmos_jax.presets import flatten
+from evinsmos_jax.training.checkpoints import saved_steps
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +25,7 @@ TRAINING_MINIMUMS = ("min_object_pixels", "min_clip_pixels")
 """The parts of a protocol that decide the batches, and so last as long as the run."""
 CHECKPOINTS = "checkpoints"
 _RECORD, _LOCK = "run.json", "run.lock"
+_NO_LOCKS = (errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOLCK)  # As from Lustre, or some NFS.
 _FIXED = ("seed", "dataset", "model.", "data.", "loss.", "train.batch_size", "train.init_from")
 _FREE = (
     "model.threshold",
@@ -46,35 +51,43 @@ class Workdir:
 
     @property
     def resumes(self) -> bool:
-        return _has_checkpoint(self.path)
+        return bool(saved_steps(self.path / CHECKPOINTS))
 
     @contextlib.contextmanager
-    def claim(self) -> Iterator[None]:
-        """Holds the folder. The lock ends with the process, however that ends. A bucket has none."""
-        self.path.mkdir(parents=True, exist_ok=True)
+    def claim(self) -> Iterator[bool]:
+        """Holds the folder, and tells whether that took a lock: a bucket and some file systems have none."""
         with contextlib.ExitStack() as stack:
-            if "://" not in str(self.path):
-                lock = stack.enter_context((self.path / _LOCK).open("a"))
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    raise InputError(
-                        f"{self.path} is in use by another run; stop it, or give another --workdir"
-                    ) from None
+            locked = False
+            if not in_bucket(self.path):
+                self.path.mkdir(parents=True, exist_ok=True)
+                locked = self._lock(stack.enter_context((self.path / _LOCK).open("a")))
             self.recorded = self._check()  # Another run may have come and gone since the first look.
             if not self.resumes:
                 self.record()
-            yield
+            yield locked
+
+    def _lock(self, file: IO) -> bool:
+        """Locks the file until it is closed or the process ends. False on a file system without locks."""
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"{self.path} is in use by another run; stop it, or give another --workdir"
+            ) from None
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise
+            log.warning("%s has no file locks, so a second run there would not be refused", self.path)
+            return False
+        return True
 
     def record(self) -> None:
         """Makes this run's settings the folder's."""
         if changes := self._changes():
             log.info("Going on with other settings: %s", "; ".join(changes.values()))
-        partial = self.path / f"{_RECORD}.partial"
         with writing(self.path / _RECORD):
             record = {"format_version": FORMAT_VERSION, "config": self._settings}
-            partial.write_text(json.dumps(record, indent=1))
-            partial.replace(self.path / _RECORD)
+            write_whole(self.path / _RECORD, json.dumps(record, indent=1).encode())
         self.recorded = self._settings
 
     def _check(self) -> dict:
@@ -82,7 +95,7 @@ class Workdir:
         folder, record = self.path, self.path / _RECORD
         if not record.exists():
             ours = (_LOCK, f"{_RECORD}.partial")
-            if folder.exists() and (not folder.is_dir() or any(e.name not in ours for e in folder.iterdir())):
+            if folder.exists() and (not folder.is_dir() or any(e.name not in ours for e in entries(folder))):
                 raise InputError(f"{folder} holds data that is not a training run's; give another --workdir")
             return self._settings
         self.recorded = _read_record(record)
@@ -108,14 +121,10 @@ class Workdir:
 
 def kept_minimums(folder: epath.Path) -> dict[str, int]:
     """The `TRAINING_MINIMUMS` of the run that would resume in this folder. Empty if there is none."""
-    if not (folder / _RECORD).exists() or not _has_checkpoint(folder):
+    if not (folder / _RECORD).exists() or not saved_steps(folder / CHECKPOINTS):
         return {}
     recorded = _read_record(folder / _RECORD)
     return {key: recorded.get(f"data.{key}", 0) for key in TRAINING_MINIMUMS}
-
-
-def _has_checkpoint(folder: epath.Path) -> bool:
-    return any(entry.name.isdigit() for entry in (folder / CHECKPOINTS).glob("*"))
 
 
 def _read_record(path: epath.Path) -> dict:
@@ -135,7 +144,10 @@ def writing(path: epath.Path) -> Iterator[None]:
     """Turns a failure to write, such as a full disk, into advice."""
     try:
         yield
-    except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
+    except Exception as error:
+        # TensorStore reports a full disk as a ValueError, and a bucket's client has errors of its own.
+        if not isinstance(error, OSError | ValueError) and not in_bucket(path):
+            raise
         reason = "No space left on device" if "No space left" in str(error) else str(error)[:200]
         raise InputError(
             f"could not write {path} ({reason}); earlier checkpoints are whole, "

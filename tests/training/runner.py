@@ -1,10 +1,11 @@
 """`evinsmos train` on the stand-in network, as a process of its own.
 
 It prints each step's number as that step begins. These variables steer it:
-HOLD_AT      a step before which it waits for a line on its input
-DIE_SAVING   a step whose checkpoint it writes in part, before it sends itself SIGKILL
-FILL_AT      a step before which it fills the small disk at DISK
-BATCHES_TO   a file for the checksums of the clips that it trains on
+HOLD_AT        a step before which it waits for a line on its input
+DIE_SAVING     a step whose checkpoint it writes in part, before it sends itself SIGKILL
+DIE_UPLOADING  a step whose checkpoint it copies to a bucket, all but the last file, before SIGKILL
+FILL_AT        a step before which it fills the small disk at DISK
+BATCHES_TO     a file for the checksums of the clips that it trains on
 """
 
 import contextlib
@@ -54,6 +55,7 @@ def clip_checksums(batch):
 
 
 def main():
+    from etils import epath
     from jax._src.lib import _jax
     from orbax.checkpoint import CompositeCheckpointHandler
 
@@ -86,6 +88,12 @@ def main():
             os.kill(os.getpid(), signal.SIGKILL)
         real_finalize(self, directory)
 
+    def write_bytes(path, data, real=epath.Path.write_bytes):
+        if str(path).endswith(f"checkpoints/{os.environ.get('DIE_UPLOADING')}/commit_success.txt"):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return real(path, data)
+
+    epath.Path.write_bytes = write_bytes
     source.training_batches, CompositeCheckpointHandler.finalize = batches, finalize
     cli.main(["train", *sys.argv[1:]])
 

@@ -1,9 +1,13 @@
+import errno
+import fcntl
 import io
 import json
 import shutil
+from unittest import mock
 
 import jax
 import numpy as np
+import orbax.checkpoint as ocp
 import pytest
 from PIL import Image
 
@@ -74,6 +78,35 @@ def test_weights_that_a_killed_run_did_not_write_are_made_from_its_checkpoint(tr
     (finished / "model.safetensors").unlink()
     train(finished, model__threshold=0.7)
     assert model_bytes(finished) == model_bytes(unbroken)
+
+
+def test_a_first_checkpoint_that_was_cut_short_is_no_obstacle(train, finished, unbroken, capsys):
+    for name in ("8", "12"):
+        shutil.rmtree(finished / "checkpoints" / name)
+    (finished / "checkpoints/4").rename(finished / "checkpoints/3.orbax-checkpoint-tmp")
+    (finished / "model.safetensors").unlink()
+    train(finished)
+    assert "from step 0" in capsys.readouterr().err
+    assert model_bytes(finished) == model_bytes(unbroken) and checkpoints(finished) == ["12", "4", "8"]
+
+
+@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOTSUP, errno.ENOLCK])
+def test_a_file_system_without_locks_trains_and_resumes(
+    train, finished, unbroken, monkeypatch, capsys, number
+):
+    def save(manager, *arguments, real=ocp.CheckpointManager.save, **options):
+        assert not manager.directory.is_relative_to(finished)  # TensorStore would ask for a lock there too.
+        return real(manager, *arguments, **options)
+
+    monkeypatch.setattr(fcntl, "flock", mock.Mock(side_effect=OSError(number, "no locks")))
+    monkeypatch.setattr(ocp.CheckpointManager, "save", save)
+    for step in (12, 8):
+        shutil.rmtree(finished / f"checkpoints/{step}")
+    train(finished)
+    assert "has no file locks" in capsys.readouterr().err
+    (finished / "model.safetensors").unlink()
+    train(finished)
+    assert model_bytes(finished) == model_bytes(unbroken) and checkpoints(finished) == ["12", "4", "8"]
 
 
 def flip_bits(folder):
