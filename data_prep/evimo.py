@@ -2,21 +2,18 @@
 
 import argparse
 import functools
-import gzip
-import http.client
+import logging
 import shutil
-import tarfile
-import urllib.request
-import zlib
 from pathlib import Path
 
 from tqdm import tqdm
 
-from data_prep import converter
+from data_prep import archives, converter
 from evinsmos_jax.data.shards import Job
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.recordings.evimo import evimo_sequence
 
+_log = logging.getLogger(f"evinsmos_jax.{__name__}")  # The package's log is the one that commands show.
 ARCHIVES = "https://obj.umiacs.umd.edu/evimo1txt"
 SCENES = {  # The published protocol leaves out train/basic.
     "train": ("box", "floor", "table", "tabletop", "tabletop-egomotion", "wall"),
@@ -24,35 +21,47 @@ SCENES = {  # The published protocol leaves out train/basic.
 }
 
 
-def download(url: str, target: Path) -> None:
-    """Unpacks an archive as it arrives. `target` appears, with its sequences, only once all is there."""
+def download_missing(raw: Path) -> None:
+    """Fetches and unpacks each scene that `raw` lacks, having said how much that is."""
+    missing = {
+        f"{ARCHIVES}/{split}_{scene}_txt.tar.gz": raw / split / scene / "txt.tar.gz"
+        for split, scenes in SCENES.items()
+        for scene in scenes
+        if not (raw / split / scene / "txt").exists()
+    }
+    if not missing:
+        return
+    _log.info("EVIMO's archives are about 29 GB in all, and %s lacks %d of them", raw, len(missing))
+    if (size := archives.bytes_left(missing)) is not None:
+        _log.info("Left to download: %s", tqdm.format_sizeof(size, "B"))
+    for url, archive in missing.items():
+        archives.download(url, archive)
+        unpack_scene(archive, archive.with_name("txt"))
+
+
+def unpack_scene(archive: Path, target: Path) -> None:
+    """`target` appears, with its sequences, only once all is there. The archive is then removed."""
     draft = target.with_name(f"{target.name}.partial")
     shutil.rmtree(draft, ignore_errors=True)
+    _log.info("Unpacking %s", archive)
     try:
-        with (
-            urllib.request.urlopen(url, timeout=60) as response,
-            tqdm.wrapattr(response, "read", response.length, desc=url.rpartition("/")[2]) as counted,
-            gzip.GzipFile(fileobj=counted) as unzipped,
-            tarfile.open(fileobj=unzipped, mode="r|") as archive,
-        ):
-            archive.extractall(draft, filter="data")
-            unzipped.read()  # The checksum is at the very end.
-    except (OSError, EOFError, zlib.error, tarfile.TarError, http.client.HTTPException) as error:
-        raise InputError(f"downloading {url} failed ({error}); run again, or unpack it as {target}") from None
-    meta = next(draft.rglob("seq_*/meta.txt"), None)
-    if meta is None:
-        raise InputError(f"{url} holds no seq_*/meta.txt; unpack EVIMO's txt archive as {target}")
-    meta.parent.parent.rename(target)
-    shutil.rmtree(draft, ignore_errors=True)
+        archives.unpack(archive, draft)
+        meta = next(draft.rglob("seq_*/meta.txt"), None)
+        if meta is None:
+            raise InputError(f"{archive} holds no seq_*/meta.txt; unpack EVIMO's txt archive as {target}")
+        meta.parent.parent.rename(target)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    archive.unlink()
 
 
 def find_jobs(args: argparse.Namespace) -> list[Job]:
+    if args.download:
+        download_missing(args.raw)
     jobs = []
     for split, scenes in SCENES.items():
         for scene in scenes:
             folder = args.raw / split / scene / "txt"
-            if args.download and not folder.exists():
-                download(f"{ARCHIVES}/{split}_{scene}_txt.tar.gz", folder)
             for sequence in sorted(path for path in folder.glob("seq_*") if path.is_dir()):
                 # Scene and sequence names repeat between the splits.
                 name = f"{scene}/{sequence.name}" if split == "eval" else f"train/{scene}/{sequence.name}"
@@ -63,7 +72,9 @@ def find_jobs(args: argparse.Namespace) -> list[Job]:
 
 def main(argv: list[str] | None = None) -> None:
     parser = converter.make_parser(__doc__)
-    parser.add_argument("--download", action="store_true", help="fetch the scenes that --raw lacks")
+    parser.add_argument(
+        "--download", action="store_true", help="fetch the scenes that --raw lacks (about 29 GB in all)"
+    )
     converter.convert(
         parser.parse_args(argv), find_jobs, "evimo", "<split>/<scene>/txt/seq_* (--download fetches them)"
     )
