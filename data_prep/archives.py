@@ -2,6 +2,7 @@
 
 import gzip
 import http.client
+import os
 import shutil
 import tarfile
 import urllib.error
@@ -102,6 +103,8 @@ def _extract(members: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) ->
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with (folder / name).open("wb") as file:
             shutil.copyfileobj(source, file, _CHUNK_BYTES)
+        # A prepared dataset knows its sources by their times, so a second download must give the same.
+        os.utime(folder / name, (member.mtime, member.mtime))
 
 
 def _partial(target: Path) -> Path:

@@ -77,5 +77,9 @@ def copy_folder(source: epath.Path, target: epath.Path, last: str = "") -> None:
 
 
 def entries(folder: epath.Path) -> list[epath.Path]:
-    """What the folder holds, if it exists, without the object that some tools store for a bucket's folder."""
-    return [entry for entry in folder.iterdir() if entry != folder] if folder.is_dir() else []
+    """What the folder holds, or nothing if it does not exist."""
+    if not folder.is_dir():
+        return []
+    # Some tools mark a bucket's folder with an empty object, which is then listed under the folder's name.
+    listed = (entry for entry in folder.iterdir() if entry != folder)
+    return [entry for entry in listed if entry.name != folder.name or entry.exists()]

@@ -148,6 +148,8 @@ def writing(path: epath.Path) -> Iterator[None]:
         # TensorStore reports a full disk as a ValueError, and a bucket's client has errors of its own.
         if not isinstance(error, OSError | ValueError) and not in_bucket(path):
             raise
+        if isinstance(error, FileNotFoundError) and in_bucket(path):
+            raise InputError(f"could not write {path}; check that its bucket exists") from None
         reason = "No space left on device" if "No space left" in str(error) else str(error)[:200]
         raise InputError(
             f"could not write {path} ({reason}); earlier checkpoints are whole, "

@@ -1,4 +1,5 @@
 import http.server
+import shutil
 import tarfile
 import threading
 
@@ -110,6 +111,13 @@ def test_an_interrupted_download_goes_on_where_it_stopped(server, tmp_path, caps
         f"EVIMO's archives are about 29 GB in all, and {tmp_path / 'raw'} lacks 1 of them",
         f"Left to download: {left}",
     ]
+    assert_whole(tmp_path)
+
+
+def test_a_second_download_is_known_as_the_source_of_the_same_dataset(server, tmp_path):
+    download(tmp_path)
+    shutil.rmtree(tmp_path / "raw")
+    download(tmp_path)
     assert_whole(tmp_path)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -39,8 +40,7 @@ def running():
     """Serves `BUCKET` from memory."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    command = [sys.executable, "-m", "gcp_storage_emulator", "start", "--host=127.0.0.1", f"--port={port}"]
-    command += ["--in-memory", "--quiet", f"--default-bucket={BUCKET}"]
+    command = [sys.executable, __file__, str(port)]
     with (
         pytest.MonkeyPatch.context() as patch,
         subprocess.Popen(command, stderr=subprocess.DEVNULL) as server,
@@ -58,3 +58,22 @@ def running():
 def _listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def _serve(port):
+    """The emulator ignores `Range: bytes=-N`, with which ArrayRecord asks for the end of a shard."""
+    from gcp_storage_emulator.handlers import objects
+    from gcp_storage_emulator.server import create_server
+
+    def download(request, response, storage, *arguments, real=objects.download, **options):
+        if last := re.fullmatch(r"bytes=-(\d+)", request.get_header("range", "")):
+            size = len(storage.get_file(request.params["bucket_name"], request.params["object_id"]))
+            request._request_handler.headers.replace_header("range", f"bytes={max(size - int(last[1]), 0)}-")
+        real(request, response, storage, *arguments, **options)
+
+    objects.download = download
+    create_server("127.0.0.1", port, in_memory=True, default_bucket=BUCKET).run()
+
+
+if __name__ == "__main__":
+    _serve(int(sys.argv[1]))

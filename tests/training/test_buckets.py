@@ -7,16 +7,20 @@ import threading
 import uuid
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pytest
 from etils import epath
 
 from data_prep import evimo
 from evinsmos_jax import buckets, cli
+from evinsmos_jax.data.records import Dataset
+from evinsmos_jax.data.writer import write_dataset
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.weights import load_weights
 from evinsmos_jax.training import checkpoints as checkpoint_files
 from evinsmos_jax.training import event_log
+from tests.data.made_up import frame, job
 from tests.training import emulator
 from tests.training.runner import finish
 from tests.training.stand_ins import options, vector
@@ -109,6 +113,19 @@ def test_other_files_in_a_bucket_are_left_alone(refusal, remote):
     assert [path.name for path in remote.iterdir()] == ["notes.txt"]
 
 
+def test_an_empty_folder_made_by_another_tool_takes_a_run(train, remote):
+    fsspec.filesystem("gcs").pipe_file(f"{remote}/", b"")
+    assert remote.is_dir()
+    train(remote, train__steps=1)
+    assert checkpoints(remote) == ["1"]
+
+
+def test_a_bucket_that_does_not_exist_is_refused(refusal):
+    assert (
+        refusal("gs://absent/run") == "could not write gs://absent/run/run.json; check that its bucket exists"
+    )
+
+
 def test_fine_tuning_starts_from_a_bucket(train, remote, unbroken, tmp_path):
     (remote / "model.safetensors").write_bytes(model_bytes(unbroken))
     for name, source in (("remote", remote), ("local", unbroken)):
@@ -131,6 +148,14 @@ def test_a_model_and_a_dataset_in_a_bucket_score_as_local_ones(stand_in, remote,
 def test_training_reads_its_dataset_from_a_bucket(train, remote, dataset, unbroken, tmp_path, workers):
     train(tmp_path / "run", data__dir=upload(dataset, remote), data__workers=workers)
     assert model_bytes(tmp_path / "run") == model_bytes(unbroken)
+
+
+def test_records_are_found_anywhere_in_a_shard_of_several_megabytes(remote, tmp_path):
+    frames = [frame(index, (256, 320)) for index in range(5)]
+    write_dataset([job("a", frames)], tmp_path / "data")
+    dataset = Dataset(upload(tmp_path / "data", remote), "train")
+    for index in (3, 0, 4):
+        np.testing.assert_array_equal(dataset.read(dataset.places[index]).flow, frames[index].flow)
 
 
 def test_a_missing_dataset_gives_the_commands_that_make_and_upload_it(refusal, remote):
