@@ -32,7 +32,7 @@ def main() -> None:
     args = parser.parse_args()
     config = presets.named(args.preset)
     config.train.batch_size, config.loss.flow, config.model.pretrained = args.batch, "photometric", False
-    state, step = replicate(new_state(first_variables(config), config.train)), make_step(config)
+    state, step = replicate(new_state(first_variables(config))), make_step(config)
 
     def step_ms(batches: Iterator[Batch]) -> float:
         """As in the training loop, the host runs one step ahead."""

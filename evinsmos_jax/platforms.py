@@ -1,4 +1,4 @@
-"""The one place where a computation takes another form on the CPU than elsewhere."""
+"""The one place where a computation takes another form on one kind of device than on the others."""
 
 from collections.abc import Callable
 from typing import Any
@@ -25,3 +25,28 @@ def stored(x: Array) -> Array:
 
 
 stored.defjvps(lambda tangent, _, x: tangent)
+
+
+def unfused(product: Callable[..., Array], *operands: Array) -> Array:
+    """A matrix product whose operands, and whose result's gradient, a GPU reads from memory as they are.
+
+    XLA would fuse the slices and reshapes before them into a Triton kernel. In JAX 0.10 it aborts on a slice
+    with a step, and fails on some reshapes.
+    """
+    return _fenced_gradient(product(*map(fenced, operands)))
+
+
+@jax.custom_jvp
+@jax.jit
+def fenced(x: Array) -> Array:
+    """`x`, which a GPU keeps in memory and does not fuse into the kernels that read it."""
+    return jax.lax.platform_dependent(x, cuda=jax.lax.optimization_barrier, default=lambda x: x)
+
+
+@jax.custom_vjp
+def _fenced_gradient(x: Array) -> Array:
+    return x
+
+
+fenced.defjvps(lambda tangent, _, x: tangent)
+_fenced_gradient.defvjp(lambda x: (x, None), lambda _, grad: (fenced(grad),))

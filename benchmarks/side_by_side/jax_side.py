@@ -18,6 +18,7 @@ from evinsmos_jax.models.frozen import freeze
 from evinsmos_jax.models.outputs import Prediction, upsample
 from evinsmos_jax.models.paper import PaperNetwork
 from evinsmos_jax.models.weights import Weights, load_weights
+from evinsmos_jax.training.cpu_step import CpuStep
 from evinsmos_jax.training.state import new_state
 from evinsmos_jax.training.step import make_step
 
@@ -68,17 +69,21 @@ def _inference(weights: Weights, image: np.ndarray, grid: np.ndarray) -> Iterato
 
 
 def _training(config: ConfigDict, weights: Weights, batch: Batch) -> Iterator[Work]:
-    state, rate = new_state(weights.variables, config.train), np.float32(config.train.learning_rate)
+    state, rate = new_state(weights.variables), np.float32(config.train.learning_rate)
     arguments = state, jax.tree.map(lambda x: x[None], batch), rate
     step: Any = make_step(config, jax.devices()[:1])
-    compiled = step.lower(*arguments).compile()
+    if jax.default_backend() == "cpu":  # As the training loop does.
+        step = CpuStep(step)
+        compiled = step.compile(*arguments)
+    else:
+        compiled = step = step.lower(*arguments).compile()
 
     def turn() -> Iterator[Work]:
         state, *placed = jax.device_put(arguments, compiled.input_shardings[0])
 
         def call() -> tuple[jax.Array, jax.Array]:
             nonlocal state
-            state, terms = compiled(state, *placed)
+            state, terms = step(state, *placed)
             return terms["loss"], state.step  # All results of one program become ready together.
 
         yield _work(compiled, call)

@@ -7,13 +7,15 @@ from evinsmos_jax.errors import check_choice
 
 @dataclasses.dataclass(frozen=True)
 class LossSettings:
-    """The defaults are the paper's."""
+    """The default weights are the paper's."""
 
     class_weight: float = 1.0
     unmatched_weight: float = 0.1
     """How much a query without an object counts in the class loss."""
     dice_weight: float = 1.0
     focal_weight: float = 20.0
+    contrastive: str = "regions"
+    """Our form of the contrastive loss. "clips" is Eq. 6 as it is printed."""
     contrastive_weight: float = 1.0
     cross_similarity: bool = True
     flow_weight: float = 2.0
@@ -22,4 +24,5 @@ class LossSettings:
 
     def __post_init__(self) -> None:
         check_choice("loss.flow", self.flow, ("supervised", "photometric", "both", "none"))
+        check_choice("loss.contrastive", self.contrastive, ("regions", "clips"))
         check_choice("loss.matcher", self.matcher, ("host", "device"))

@@ -5,10 +5,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from evinsmos_jax.data.batch import Batch
-from evinsmos_jax.losses.contrastive import contrastive_loss
+from evinsmos_jax.losses.contrastive import clip_contrastive_loss, region_contrastive_loss
 from evinsmos_jax.losses.dense import centre_loss, foreground_loss
 from evinsmos_jax.losses.flow import photometric_flow_loss, supervised_flow_loss
-from evinsmos_jax.losses.masks import make_targets, segmentation_losses
+from evinsmos_jax.losses.masks import Targets, make_targets, segmentation_losses
 from evinsmos_jax.losses.settings import LossSettings
 from evinsmos_jax.models.layers import DEVICES
 from evinsmos_jax.models.outputs import Outputs, upsample_flow
@@ -22,8 +22,7 @@ def loss_terms(outputs: Outputs, batch: Batch, objects: int, settings: LossSetti
     terms = segmentation_losses(outputs.moving_logits, outputs.mask_logits, targets, settings)
 
     if outputs.embeddings is not None and outputs.embeddings.shape[1] > 1 and settings.contrastive_weight:
-        everyone = jax.lax.all_gather(outputs.embeddings, DEVICES, tiled=True)
-        contrastive = contrastive_loss(everyone, outputs.temperature, settings.cross_similarity)
+        contrastive = _contrastive_loss(outputs, labels, objects, settings)
         terms["contrastive"] = settings.contrastive_weight * contrastive
 
     for level in range(len(outputs.flows)):
@@ -38,7 +37,21 @@ def loss_terms(outputs: Outputs, batch: Batch, objects: int, settings: LossSetti
 
     if outputs.foreground_logits is not None and outputs.centre_logits is not None:
         terms["foreground"] = foreground_loss(outputs.foreground_logits, targets)
-        cells = outputs.centre_logits.shape[1:]
-        coarse = make_targets(labels, objects, outputs.stride * size[0] // cells[0], cells)
+        coarse = _coarse_targets(outputs, labels, objects, outputs.centre_logits.shape[1:])
         terms["centres"] = 0.3 * centre_loss(outputs.centre_logits, coarse)
     return terms
+
+
+def _contrastive_loss(outputs: Outputs, labels: Array, objects: int, settings: LossSettings) -> Array:
+    embeddings = outputs.embeddings
+    assert embeddings is not None
+    if settings.contrastive == "regions":
+        targets = _coarse_targets(outputs, labels, objects, embeddings.shape[3:5])
+        return region_contrastive_loss(embeddings, targets, settings.cross_similarity)
+    everyone = jax.lax.all_gather(embeddings.mean(axis=(3, 4)), DEVICES, tiled=True)
+    return clip_contrastive_loss(everyone, outputs.temperature, settings.cross_similarity)
+
+
+def _coarse_targets(outputs: Outputs, labels: Array, objects: int, cells: tuple[int, ...]) -> Targets:
+    """Targets for a map of this size that covers what the masks do."""
+    return make_targets(labels, objects, outputs.stride * outputs.mask_logits.shape[-2] // cells[0], cells)

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from evinsmos_jax.models.layers import ConvNorm
+from evinsmos_jax.models.layers import ConvNorm, relu
+from evinsmos_jax.models.pooling import max_pool
 from evinsmos_jax.platforms import stored
-from evinsmos_jax.sampling import depth_to_space, neighbours
+from evinsmos_jax.sampling import depth_to_space
 
 
 class ResNet50(nn.Module):
@@ -22,7 +23,7 @@ class ResNet50(nn.Module):
     def __call__(self, x: Float[Array, "B H W C"]) -> list[Array]:
         layer = functools.partial(ConvNorm, frozen=self.frozen)
         x = layer(64, 7, 2, name="conv1")(x)
-        x = functools.reduce(jnp.maximum, neighbours(x, 2))  # Max pooling: after a ReLU, zeros pad it well.
+        x = max_pool(x)
         levels = []
         for stage, (width, blocks) in enumerate([(64, 3), (128, 4), (256, 6)], 1):
             for block in range(blocks):
@@ -33,7 +34,7 @@ class ResNet50(nn.Module):
                 y = layer(4 * width, 1, activation=None, name=f"{name}.conv3")(y)
                 if block == 0:
                     x = layer(4 * width, 1, stride, activation=None, name=f"{name}.downsample.0")(x)
-                x = stored(nn.relu(x + y))
+                x = stored(relu(x + y))
             levels.append(x)
         return levels
 
@@ -46,8 +47,9 @@ class MobileNetV2(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "B H W C"]) -> list[Array]:
         layer = functools.partial(ConvNorm, frozen=self.frozen, activation=nn.relu6)
+        depthwise = functools.partial(layer, None, activation=lambda x: relu(x, 6))
         x = layer(32, 3, 2, name="conv_stem")(x)
-        x = layer(None, name="blocks.0.0.conv_dw")(x)
+        x = depthwise(name="blocks.0.0.conv_dw")(x)
         x = layer(16, 1, activation=None, name="blocks.0.0.conv_pw")(x)
         ends = {}
         stages = [(24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1)]
@@ -55,7 +57,7 @@ class MobileNetV2(nn.Module):
             for block in range(blocks):
                 name = f"blocks.{stage}.{block}"
                 y = layer(6 * x.shape[-1], 1, name=f"{name}.conv_pw")(x)
-                y = layer(None, 3, 1 if block else stride, name=f"{name}.conv_dw")(y)
+                y = depthwise(3, 1 if block else stride, name=f"{name}.conv_dw")(y)
                 y = layer(width, 1, activation=None, name=f"{name}.conv_pwl")(y)
                 x = x + y if block else y
             ends[width] = x

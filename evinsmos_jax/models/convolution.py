@@ -8,7 +8,7 @@ from jax import Array
 from jaxtyping import Float
 
 from evinsmos_jax.models import winograd
-from evinsmos_jax.platforms import on_cpu, stored
+from evinsmos_jax.platforms import on_cpu, stored, unfused
 from evinsmos_jax.sampling import bilinear, pixel_positions
 
 
@@ -23,12 +23,12 @@ def convolve(
         return as_matrix(lambda rows: rows @ kernel[0, 0], x[:, ::stride, ::stride])
     if stride == 1 and x.dtype == jnp.float32 and suits_winograd(kernel.shape):
         return _wide(x, kernel, transformed)
-    return _direct(x, kernel, stride)
+    return direct(x, kernel, stride)
 
 
 def as_matrix(linear: Callable[[Array], Array], x: Float[Array, "... C"]) -> Float[Array, "... D"]:
     """A layer applied to `x` as rows. With more axes, its weights' gradient would take a slow transpose."""
-    return linear(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], -1)
+    return unfused(linear, x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], -1)
 
 
 def suits_winograd(kernel_shape: tuple[int, ...]) -> bool:
@@ -36,10 +36,16 @@ def suits_winograd(kernel_shape: tuple[int, ...]) -> bool:
     return kernel_shape[:2] == (3, 3) and min(kernel_shape[2:]) >= 64
 
 
-def _direct(x: Array, kernel: Array, stride: int = 1) -> Array:
-    padding = [(len(kernel) // 2,) * 2] * 2
-    layout = ("NHWC", "HWIO", "NHWC")
-    return jax.lax.conv_general_dilated(x, kernel, (stride, stride), padding, dimension_numbers=layout)
+def direct(x: Array, kernel: Array, stride: int = 1) -> Array:
+    """XLA's own convolution. It is grouped if the kernel has fewer inputs than `x` has channels."""
+    return jax.lax.conv_general_dilated(
+        x,
+        kernel,
+        (stride, stride),
+        padding=[(len(kernel) // 2,) * 2] * 2,
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        feature_group_count=x.shape[-1] // kernel.shape[2],
+    )
 
 
 @jax.custom_vjp
@@ -48,7 +54,7 @@ def _wide(x: Array, kernel: Array, transformed: Array | None) -> Array:
     def rewrite() -> Array:
         return winograd.convolve(x, winograd.transform_kernel(kernel) if transformed is None else transformed)
 
-    return on_cpu(rewrite, lambda: _direct(x, kernel))
+    return on_cpu(rewrite, lambda: direct(x, kernel))
 
 
 @jax.jit
@@ -57,7 +63,7 @@ def _wide_backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Arra
         turned = winograd.transform_kernel(kernel[::-1, ::-1].swapaxes(2, 3))
         return winograd.convolve(grad, turned), winograd.kernel_gradient(x, grad)
 
-    by_input, by_kernel = on_cpu(rewrite, lambda x, kernel: jax.vjp(_direct, x, kernel)[1](grad), *saved)
+    by_input, by_kernel = on_cpu(rewrite, lambda x, kernel: jax.vjp(direct, x, kernel)[1](grad), *saved)
     return by_input, by_kernel, None
 
 
@@ -71,17 +77,17 @@ def query_convolution(
 
     def plain() -> Array:
         return jnp.einsum(
-            "bqd,bhwd->bqhw", queries, _direct(x, kernel) + bias, preferred_element_type=jnp.float32
+            "bqd,bhwd->bqhw", queries, direct(x, kernel) + bias, preferred_element_type=jnp.float32
         )
 
     def queries_first() -> Array:
         """The convolution then has Q outputs instead of D."""
-        own = jnp.einsum("bqd,ijcd->bcijq", queries, kernel).reshape(len(x), x.shape[-1], -1)
-        taps = jnp.einsum("bhwc,bcn->bhwn", x, own).reshape(*x.shape[:3], 9, -1).astype(jnp.float32)
-        padded = jnp.pad(taps, ((0, 0), (1, 1), (1, 1), (0, 0), (0, 0)))
-        height, width = x.shape[1:3]
-        terms = [padded[:, i : i + height, j : j + width, 3 * i + j] for i in range(3) for j in range(3)]
-        return jnp.moveaxis(stored(sum(terms, (queries @ bias)[:, None, None])), -1, 1)
+        batch, height, width, channels = x.shape
+        own = jnp.einsum("bqd,ijcd->bijqc", queries, kernel).reshape(batch, -1, channels)
+        taps = jnp.einsum("bnc,bpc->bnp", own, x.reshape(batch, -1, channels))
+        padded = jnp.pad(taps.reshape(batch, 3, 3, -1, height, width), [(0, 0)] * 4 + [(1, 1)] * 2)
+        terms = [padded[:, i, j, :, i : i + height, j : j + width] for i in range(3) for j in range(3)]
+        return stored(sum(terms, (queries @ bias)[..., None, None].astype(jnp.float32)))
 
     return on_cpu(queries_first, plain)
 

@@ -6,8 +6,21 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from evinsmos_jax.models.layers import Conv, ConvNorm, SplitDense, dense, gelu, layer_norm
+from evinsmos_jax.models.depthwise import depthwise
+from evinsmos_jax.models.layers import (
+    Conv,
+    ConvNorm,
+    Kernel,
+    KernelAndBias,
+    dense,
+    gelu,
+    layer_norm,
+    linear,
+    split_dense,
+)
 from evinsmos_jax.platforms import stored
+
+_VECTOR_WIDTH = 16
 
 
 def transposed_attention(
@@ -44,11 +57,25 @@ class AttentionBlock(nn.Module):
         attended = transposed_attention(query, key, value, temperature).reshape(queries.shape)
         x = residual + dense(attended, channels, "out")
 
-        normed, hidden = layer_norm(x, "feedforward_norm"), int(2.66 * channels)
-        gate, signal = (
-            Conv(None, name=f"{name}_depthwise")(dense(normed, hidden, name)) for name in ("gate", "signal")
-        )
-        return x + dense(gelu(gate) * signal, channels, "feedforward_out")
+        return x + self._feedforward(layer_norm(x, "feedforward_norm"))
+
+    @nn.nowrap
+    def _feedforward(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W C"]:
+        """The hidden layer is padded with channels of zeros, to a width that suits vector units."""
+        channels, hidden = x.shape[-1], int(2.66 * x.shape[-1])
+
+        def padded(weights: Array, axis: int = -1) -> Array:
+            widths = [(0, 0)] * weights.ndim
+            widths[axis] = (0, -hidden % _VECTOR_WIDTH)
+            return jnp.pad(weights.astype(x.dtype), widths)
+
+        def branch(name: str) -> Array:
+            kernel, bias = KernelAndBias((channels, hidden), name=name)()
+            taps = Kernel((3, 3, 1, hidden), name=f"{name}_depthwise")()
+            return depthwise(linear(x, padded(kernel), padded(bias)), padded(taps), 1)
+
+        kernel, bias = KernelAndBias((hidden, channels), name="feedforward_out")()
+        return linear(gelu(branch("gate")) * branch("signal"), padded(kernel, 0), bias)
 
 
 class Projection(nn.Module):
@@ -69,7 +96,7 @@ class Mixer(nn.Module):
     @nn.compact
     def __call__(self, *maps: Float[Array, "B H W D"]) -> tuple[Array, Array]:
         hidden = ConvNorm(self.width, name="hidden")(jnp.concatenate(maps, axis=-1))
-        return SplitDense(self.width, name="out")(hidden)
+        return split_dense(hidden, self.width, "out")
 
 
 class EventMaskEncoder(nn.Module):

@@ -5,7 +5,7 @@ from flax import traverse_util
 from jax.typing import DTypeLike
 
 from evinsmos_jax.models.convolution import suits_winograd
-from evinsmos_jax.models.layers import NORM_EPSILON, PREPARED
+from evinsmos_jax.models.layers import NORM_EPSILON, PREPARED, suits_bfloat16
 from evinsmos_jax.models.network import misfit
 from evinsmos_jax.models.winograd import transform_kernel
 
@@ -22,7 +22,7 @@ def freeze(variables: dict, platform: str, dtype: DTypeLike) -> dict:
                 flat[kernel], flat[PREPARED, *norm, "shift"] = flat[kernel] * gain, shift.astype(dtype)
             if platform == "cpu" and suits_winograd(flat[kernel].shape):
                 flat[PREPARED, *layer, "kernel"] = transform_kernel(flat[kernel])
-            if min(flat[kernel].shape[-2:]) > 2:  # The heads for scores and flow compute in float32.
+            if suits_bfloat16(flat[kernel].shape):
                 flat |= {key: flat[key].astype(dtype, copy=False) for key in (kernel, bias) if key in flat}
     except (LookupError, ValueError) as error:
         raise misfit(str(error)) from None

@@ -1,17 +1,18 @@
 """The building blocks. Each computes in its input's precision and keeps its parameters in float32."""
 
+import functools
+import math
 from collections.abc import Callable
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from evinsmos_jax.models import convolution
+from evinsmos_jax.models import convolution, moments
 from evinsmos_jax.models.depthwise import depthwise
-from evinsmos_jax.platforms import on_cpu
+from evinsmos_jax.platforms import fenced, on_cpu, stored
 
 DEVICES = "devices"
 """The name of the training step's pmap axis."""
@@ -20,6 +21,11 @@ PREPARED = "prepared"
 NORM_EPSILON = 1e-5
 FROM_ZERO = "_delta"
 """A layer whose name ends so gives a correction, and starts at zero."""
+
+
+def suits_bfloat16(shape: tuple[int, ...]) -> bool:
+    """Whether a parameter may be held in bfloat16. Norms and the heads for scores and flow need float32."""
+    return len(shape) > 1 and shape[-1] > 2
 
 
 def dense(x: Float[Array, "... C"], features: int, name: str) -> Float[Array, "... D"]:
@@ -37,21 +43,48 @@ def gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
     return on_cpu(lambda x: x * (0.5 + 0.5 * jax.lax.erf(x * 0.5**0.5)), lambda x: nn.gelu(x, False), x)
 
 
-class SplitDense(nn.Module):
-    """A linear layer whose output comes in two halves, so that one which nobody reads costs nothing."""
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def relu(x: Float[Array, "..."], ceiling: float | None = None) -> Float[Array, "..."]:
+    """A ReLU whose gradient reads its output, which the next layer keeps anyway, and not its input."""
+    return jnp.clip(x, 0, ceiling)
 
-    features: int
+
+@relu.defjvp
+def _relu_tangent(ceiling: float | None, inputs: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    y = fenced(stored(relu(*inputs, ceiling)))
+    return y, jnp.where(y > 0 if ceiling is None else (y > 0) & (y < ceiling), *tangents, 0)
+
+
+class Kernel(nn.Module):
+    """A layer's kernel alone, for a caller that reshapes it before use."""
+
+    shape: tuple[int, ...]
 
     @nn.compact
-    def __call__(self, x: Float[Array, "... C"]) -> tuple[Array, Array]:
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), (x.shape[-1], self.features))
-        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+    def __call__(self) -> Array:
+        return self.param("kernel", nn.initializers.lecun_normal(), self.shape)
 
-        def half(columns: slice) -> Array:
-            product = convolution.as_matrix(lambda rows: rows @ kernel[:, columns].astype(x.dtype), x)
-            return product + bias[columns].astype(x.dtype)
 
-        return half(np.s_[: self.features // 2]), half(np.s_[self.features // 2 :])
+class KernelAndBias(nn.Module):
+    """A linear layer's weights alone, for a caller that reshapes them before use."""
+
+    shape: tuple[int, int]
+
+    @nn.compact
+    def __call__(self) -> tuple[Float[Array, "C D"], Float[Array, " D"]]:
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), self.shape)
+        return kernel, self.param("bias", nn.initializers.zeros, self.shape[1:])
+
+
+def linear(x: Float[Array, "... C"], kernel: Float[Array, "C D"], bias: Array) -> Float[Array, "... D"]:
+    return convolution.as_matrix(lambda rows: rows @ kernel.astype(x.dtype) + bias.astype(x.dtype), x)
+
+
+def split_dense(x: Float[Array, "... C"], features: int, name: str) -> tuple[Array, Array]:
+    """A linear layer whose output comes in two halves, so that one which nobody reads costs nothing."""
+    kernel, bias = KernelAndBias((x.shape[-1], features), name=name)()
+    half = features // 2
+    return linear(x, kernel[:, :half], bias[:half]), linear(x, kernel[:, half:], bias[half:])
 
 
 class Conv(nn.Module):
@@ -63,10 +96,26 @@ class Conv(nn.Module):
     deformable: bool = False
 
     @nn.compact
-    def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B h w D"]:
+    def __call__(
+        self, x: Float[Array, "B H W C"], norm: "BatchNorm | None" = None
+    ) -> Float[Array, "B h w D"]:
+        """The result passes through `norm`, which is folded into the kernel wherever it can be."""
         channels = (1, x.shape[-1]) if self.features is None else (x.shape[-1], self.features)
-        shape = (self.size, self.size, *channels)
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape).astype(x.dtype)
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (self.size, self.size, *channels))
+        if norm is None:
+            return self._convolve(x, kernel)
+        if not norm.measures:
+            gain, shift = norm.gain_and_shift(channels[1])
+        elif _suits_input_moments(x.shape, kernel.shape):
+            rows = x[:, :: self.stride, :: self.stride].reshape(-1, channels[0])
+            gain, shift = norm.gain_and_shift(channels[1], moments.after_product(rows, kernel[0, 0]))
+        else:
+            return norm(self._convolve(x, kernel))
+        return self._convolve(x, kernel if gain is None else kernel * gain) + shift.astype(x.dtype)
+
+    @nn.nowrap
+    def _convolve(self, x: Array, kernel: Array) -> Array:
+        kernel = kernel.astype(x.dtype)
         if self.features is None:
             return depthwise(x, kernel, self.stride)
         if not self.deformable:
@@ -77,6 +126,12 @@ class Conv(nn.Module):
         steer = steer.reshape(*steer.shape[:3], 9, 3)
         # Gains start at one, so that ImageNet weights give the features that they were trained to.
         return convolution.deformable(x, kernel, steer[..., :2], 2 * nn.sigmoid(steer[..., 2]), self.stride)
+
+
+def _suits_input_moments(map_shape: tuple[int, ...], kernel_shape: tuple[int, ...]) -> bool:
+    """Whether a 1x1 convolution widens a large, narrow map: its input is then the cheaper side to measure."""
+    size, _, inputs, outputs = kernel_shape
+    return size == 1 and inputs <= 128 and outputs >= 4 * inputs and math.prod(map_shape[:3]) >= 16 * inputs
 
 
 class QueryConv(nn.Module):
@@ -95,28 +150,39 @@ class BatchNorm(nn.Module):
 
     frozen: bool = False
 
-    @nn.compact
+    @property
+    def measures(self) -> bool:
+        """Whether it uses this batch's statistics, and not those that it has kept."""
+        return not self.frozen and self.is_mutable_collection("batch_stats") and not self.is_initializing()
+
     def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W C"]:
+        gain, shift = self.gain_and_shift(x.shape[-1], moments.of_channels(x) if self.measures else None)
+        return (x * gain + shift).astype(x.dtype)
+
+    @nn.compact
+    def gain_and_shift(
+        self, channels: int, measured: tuple[Array, Array] | None = None
+    ) -> tuple[Array | None, Array]:
+        """The norm as `gain * x + shift`. `measured` is this device's mean and mean square of `x`.
+
+        The gain is None where it has been folded into the kernel ahead of time.
+        """
         if self.has_variable(PREPARED, "shift"):
-            return x + self.get_variable(PREPARED, "shift")
-        channels = x.shape[-1:]
-        scale = self.param("scale", nn.initializers.ones, channels)
-        bias = self.param("bias", nn.initializers.zeros, channels)
+            return None, self.get_variable(PREPARED, "shift")
+        scale = self.param("scale", nn.initializers.ones, (channels,))
+        bias = self.param("bias", nn.initializers.zeros, (channels,))
         kept_mean = self.variable("batch_stats", "mean", jnp.zeros, channels)
         kept_variance = self.variable("batch_stats", "variance", jnp.ones, channels)
         mean, variance = kept_mean.value, kept_variance.value
         if self.frozen:
             scale, bias = jax.lax.stop_gradient((scale, bias))
-        elif self.is_mutable_collection("batch_stats") and not self.is_initializing():
-            wide = x.astype(jnp.float32)
-            mean, square = jax.lax.pmean(
-                jnp.stack([wide.mean((0, 1, 2)), (wide**2).mean((0, 1, 2))]), DEVICES
-            )
+        if measured is not None:
+            mean, square = jax.lax.pmean(measured, DEVICES)
             variance = jnp.maximum(square - mean**2, 0)
             kept_mean.value += 0.1 * (mean - kept_mean.value)
             kept_variance.value += 0.1 * (variance - kept_variance.value)
         gain = scale * jax.lax.rsqrt(variance + NORM_EPSILON)
-        return (x * gain + (bias - mean * gain)).astype(x.dtype)
+        return gain, bias - mean * gain
 
 
 class GroupNorm(nn.Module):
@@ -143,14 +209,14 @@ class ConvNorm(nn.Module):
     features: int | None
     size: int = 3
     stride: int = 1
-    activation: Callable[[Array], Array] | None = nn.relu
+    activation: Callable[[Array], Array] | None = relu
     frozen: bool = False
     deformable: bool = False
 
     @nn.compact
     def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B h w D"]:
-        x = Conv(self.features, self.size, self.stride, self.deformable, name="conv")(x)
-        x = BatchNorm(self.frozen, name="norm")(x)
+        conv = Conv(self.features, self.size, self.stride, self.deformable, name="conv")
+        x = conv(x, BatchNorm(self.frozen, name="norm"))
         return x if self.activation is None else self.activation(x)
 
 

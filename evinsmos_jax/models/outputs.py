@@ -17,10 +17,10 @@ class Outputs:
     stride: int = flax.struct.field(pytree_node=False)
     flows: tuple[Float[Array, "B _ _ 2"], ...] = ()
     """Coarse to fine, in input pixels. Empty unless flow is asked for."""
-    embeddings: Float[Array, "B K 2 D"] | None = None
-    """Texture and motion projections for the contrastive loss, in training."""
+    embeddings: Float[Array, "B K 2 _ _ D"] | None = None
+    """Projections of the coarsest texture and motion maps, for the contrastive loss."""
     temperature: Float[Array, ""] | float = 1.0
-    """The contrastive loss's learnt alpha."""
+    """The learnt alpha of Eq. 3."""
     foreground_logits: Float[Array, "B h w"] | None = None
     centre_logits: Float[Array, "B _ _"] | None = None
 

@@ -13,7 +13,7 @@ from evinsmos_jax.models.backbones import backbone
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.cross_modal import CrossModalAttention, EventMaskEncoder
 from evinsmos_jax.models.decoders import FlowHead, MaskDecoder, MotionClassifier
-from evinsmos_jax.models.layers import SplitDense, dense
+from evinsmos_jax.models.layers import dense, split_dense
 from evinsmos_jax.models.outputs import Outputs
 from evinsmos_jax.sampling import average_pool, pad_to_multiple
 
@@ -34,15 +34,12 @@ class PaperNetwork(nn.Module):
     ) -> Outputs:
         config, (clips, frames) = self.config, image.shape[:2]
         image, motion = (x.reshape(clips * frames, *x.shape[2:]) for x in (image, motion))
-        textures, motions = self._fuse(*self._encode(image, motion), motion)
+        textures, motions = self._fuse(*self._encode(image, motion), motion, frames)
 
-        pooled = [x[-1].mean(axis=(1, 2), dtype=jnp.float32) for x in (textures, motions)]
-        embeddings = [
-            dense(x, EMBEDDING_SIZE, name)
-            for x, name in zip(pooled, ("texture_projection", "motion_projection"), strict=True)
-        ]
+        projections = {"texture_projection": textures[-1], "motion_projection": motions[-1]}
+        embeddings = jnp.stack([dense(x, EMBEDDING_SIZE, name) for name, x in projections.items()], axis=1)
 
-        textures, motions = ([x[::frames] for x in levels] for levels in (textures, motions))
+        textures[-1], motions[-1] = textures[-1][::frames], motions[-1][::frames]
         moving_logits, motion_embeddings = MotionClassifier(
             config.width, config.queries, config.decoder_layers, config.feedforward, name="motion_classifier"
         )(motions[-1])
@@ -51,7 +48,7 @@ class PaperNetwork(nn.Module):
             mask_logits=MaskDecoder(name="mask_decoder")(textures, motion_embeddings)[None],
             stride=4,
             flows=(FlowHead(name="flow_head")(motions),) if flow else (),
-            embeddings=jnp.stack(embeddings, axis=1).reshape(clips, frames, 2, -1),
+            embeddings=embeddings.reshape(clips, frames, *embeddings.shape[1:]).astype(jnp.float32),
             temperature=0.01 + 0.06 * jnp.exp(self.param("log_temperature", nn.initializers.zeros, (1,))[0]),
         )
 
@@ -78,24 +75,26 @@ class PaperNetwork(nn.Module):
         return encoded[0], encoded[-1]
 
     @nn.nowrap
-    def _fuse(self, images: list[Array], events: list[Array], grid: Array) -> tuple[list[Array], list[Array]]:
-        """The paper's f_T and f_M at each level."""
+    def _fuse(
+        self, images: list[Array], events: list[Array], grid: Array, frames: int = 1
+    ) -> tuple[list[Array], list[Array]]:
+        """The paper's f_T and f_M at each level. Of a clip's later frames, only the coarsest is needed."""
         config, mask = self.config, None
         if config.attention != "none" and config.reads_events:
             mask = pad_to_multiple(preprocessing.event_mask(grid).astype(self.dtype), 16)
             mask = EventMaskEncoder(config.width // 2, name="event_mask")(mask)
         fused = []
         for level, (image, event) in enumerate(zip(images, events, strict=True)):
-            name = f"fusion{level}"
+            name, step = f"fusion{level}", 1 if level == len(images) - 1 else frames
             if config.attention == "none":
                 joined = image if image is event else jnp.concatenate([image, event], axis=-1)
-                fused.append(SplitDense(config.width, name=name)(joined))
+                fused.append(split_dense(joined[::step], config.width, name))
             else:
                 attention = CrossModalAttention(
                     config.width, config.attention_heads[level], config.attention, name=name
                 )
-                pooled = None if mask is None else average_pool(mask, 2**level)
-                fused.append(self._stage(attention, image, event, pooled))
+                pooled = None if mask is None else average_pool(mask[::step], 2**level)
+                fused.append(self._stage(attention, image[::step], event[::step], pooled))
         return [texture for texture, _ in fused], [motion for _, motion in fused]
 
     @nn.nowrap

@@ -2,18 +2,23 @@
 
 import contextlib
 import logging
+import math
 import tempfile
 import time
 import zlib
 from collections.abc import Iterator
+from typing import Any, Self
 
+import flax.struct
 import jax
 import numpy as np
+import optax
 import orbax.checkpoint as ocp
 from etils import epath
 
 from evinsmos_jax.buckets import copy_folder, entries, in_bucket, move_folder, reading
 from evinsmos_jax.errors import InputError
+from evinsmos_jax.training.packing import Packed
 from evinsmos_jax.training.state import TrainState
 
 log = logging.getLogger(__name__)
@@ -25,7 +30,37 @@ _DONE = "commit_success.txt"
 """The file with which Orbax marks a finished checkpoint."""
 
 
-def _checksum(state: TrainState) -> int:
+@flax.struct.dataclass
+class _Stored:
+    """A state as a checkpoint holds it: named variables, and Adam's moments as vectors in their order."""
+
+    step: Any
+    variables: dict
+    optimizer: tuple
+    skipped: Any
+    skipped_in_a_row: Any
+
+    @classmethod
+    def of(cls, state: TrainState) -> Self:
+        adam: Any = state.optimizer
+        mu, nu = (np.concatenate(jax.tree.leaves(x.unpack()), axis=None) for x in (adam.mu, adam.nu))
+        # Nested as the state of Optax's clipping and Adam is.
+        optimizer = optax.EmptyState(), (adam._replace(mu=mu, nu=nu), optax.EmptyState())
+        return cls(state.step, state.variables, optimizer, state.skipped, state.skipped_in_a_row)
+
+    def state(self) -> TrainState:
+        params, statistics = (Packed.of(self.variables[name]) for name in ("params", "batch_stats"))
+        adam, ends = self.optimizer[1][0], np.cumsum([math.prod(shape) for shape in params.shapes])
+
+        def packed(moment: np.ndarray) -> Packed:
+            leaves = map(np.reshape, np.split(moment, ends[:-1]), params.shapes)
+            return Packed.of(params.structure.unflatten(leaves))
+
+        adam = adam._replace(mu=packed(adam.mu), nu=packed(adam.nu))
+        return TrainState(self.step, params, statistics, adam, self.skipped, self.skipped_in_a_row)
+
+
+def _checksum(state: _Stored) -> int:
     total = 0
     for leaf in jax.tree.leaves(state):
         total = zlib.crc32(np.ascontiguousarray(leaf).data, total)
@@ -63,8 +98,9 @@ def _temporary_folder() -> Iterator[epath.Path]:
 
 
 def _write(folder: epath.Path, state: TrainState) -> None:
+    stored = _Stored.of(state)
     items = ocp.args.Composite(
-        state=ocp.args.StandardSave(state), checksum=ocp.args.JsonSave({"crc32": _checksum(state)})
+        state=ocp.args.StandardSave(stored), checksum=ocp.args.JsonSave({"crc32": _checksum(stored)})
     )
     folder.mkdir(exist_ok=True)
     with _orbax(folder) as manager:
@@ -73,11 +109,13 @@ def _write(folder: epath.Path, state: TrainState) -> None:
 
 def _read(folder: epath.Path, step: int, like: TrainState) -> TrainState | None:
     """The state in a local folder of checkpoints, or None if it is damaged."""
-    items = ocp.args.Composite(state=ocp.args.StandardRestore(like), checksum=ocp.args.JsonRestore())
+    items = ocp.args.Composite(
+        state=ocp.args.StandardRestore(_Stored.of(like)), checksum=ocp.args.JsonRestore()
+    )
     try:
         with _orbax(folder) as manager:
             found = manager.restore(step, args=items)
-        return found["state"] if _checksum(found["state"]) == found["checksum"]["crc32"] else None
+        return found["state"].state() if _checksum(found["state"]) == found["checksum"]["crc32"] else None
     except Exception:  # Orbax raises plain Exception, among others, for files that it cannot read.
         log.debug("Could not read step %d", step, exc_info=True)
         return None

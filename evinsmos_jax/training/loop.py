@@ -19,6 +19,7 @@ from evinsmos_jax.data.batch import Example
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.weights import Weights
 from evinsmos_jax.training import hosts
+from evinsmos_jax.training.cpu_step import CpuStep
 from evinsmos_jax.training.monitor import Monitor, score
 from evinsmos_jax.training.state import TrainState, blank_state, learning_rate
 from evinsmos_jax.training.step import make_step, replicate
@@ -79,6 +80,8 @@ def _train(
         _memory_advice(config),
     ):
         train_step, recent = make_step(config), []
+        if jax.default_backend() == "cpu":
+            train_step = CpuStep(train_step)
         for step in range(start + 1, train.steps + 1):
             state, losses = train_step(state, next(batches), learning_rate(train, step - 1))
             recent.append(losses)

@@ -15,6 +15,7 @@ from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.imagenet import with_imagenet_backbones
 from evinsmos_jax.models.network import initial_variables, misfit, variable_shapes
 from evinsmos_jax.models.weights import Weights, load_weights
+from evinsmos_jax.training.packing import Packed
 
 log = logging.getLogger(__name__)
 
@@ -22,11 +23,20 @@ log = logging.getLogger(__name__)
 @flax.struct.dataclass
 class TrainState:
     step: Array
-    variables: dict
-    optimizer: optax.OptState
+    params: Packed
+    statistics: Packed
+    """Batch norm's running means and variances."""
+    optimizer: optax.ScaleByAdamState
+    """Its moments are packed as the parameters are."""
     skipped: Array
     """Steps left out because their loss or gradient was not finite."""
     skipped_in_a_row: Array
+
+    @property
+    def variables(self) -> dict:
+        """The network's variables, on the host."""
+        params, statistics = jax.device_get((self.params, self.statistics))
+        return {"params": params.unpack(), "batch_stats": statistics.unpack()}
 
 
 def learning_rate(train: ConfigDict, done: int) -> np.float32:
@@ -42,24 +52,19 @@ def learning_rate(train: ConfigDict, done: int) -> np.float32:
     )
 
 
-def make_optimizer(train: ConfigDict) -> optax.GradientTransformation:
-    """Adam over all parameters as one vector: one kernel for each array takes XLA minutes to compile."""
-    return optax.chain(optax.clip_by_global_norm(train.clip_norm or np.inf), optax.adam(1.0))
-
-
-def new_state(variables: dict, train: ConfigDict) -> TrainState:
+def new_state(variables: dict) -> TrainState:
     """The state before the first step, on the host."""
-    count = sum(leaf.size for leaf in jax.tree.leaves(variables["params"]))
-    shapes = jax.eval_shape(make_optimizer(train).init, jax.ShapeDtypeStruct((count,), np.float32))
-    optimizer = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
-    step, skipped, in_a_row = (np.zeros((), np.int32) for _ in range(3))
-    return TrainState(step, variables, optimizer, skipped, in_a_row)  # type: ignore[arg-type]
+    params, statistics = (Packed.of(jax.device_get(variables[name])) for name in ("params", "batch_stats"))
+    step, count, skipped, in_a_row = (np.zeros((), np.int32) for _ in range(4))
+    mu, nu = (jax.tree.map(np.zeros_like, params) for _ in range(2))
+    adam = optax.ScaleByAdamState(count, mu=mu, nu=nu)
+    return TrainState(step, params, statistics, adam, skipped, in_a_row)  # type: ignore[arg-type]
 
 
 def blank_state(config: ConfigDict) -> TrainState:
     """Zeros in the shape of this config's state."""
     shapes = variable_shapes(ModelConfig(**config.model))
-    return new_state(jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes), config.train)
+    return new_state(jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes))
 
 
 def source_weights(init_from: str) -> Weights:

@@ -1,13 +1,15 @@
 """One training step on every device."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
-from jax.flatten_util import ravel_pytree
+from jax.typing import DTypeLike
 from ml_collections import ConfigDict
 
 from evinsmos_jax.data.batch import Batch
@@ -15,10 +17,14 @@ from evinsmos_jax.losses.settings import LossSettings
 from evinsmos_jax.losses.total import loss_terms
 from evinsmos_jax.models import network
 from evinsmos_jax.models.config import ModelConfig
-from evinsmos_jax.models.layers import DEVICES
-from evinsmos_jax.training.state import TrainState, make_optimizer
+from evinsmos_jax.models.layers import DEVICES, suits_bfloat16
+from evinsmos_jax.platforms import stored
+from evinsmos_jax.training.packing import Packed
+from evinsmos_jax.training.state import TrainState
 
 Step = Callable[[TrainState, Batch, np.float32], tuple[TrainState, dict[str, Array]]]
+
+_BETA1, _BETA2 = 0.9, 0.999
 
 
 def _loss_settings(loss: dict, batch: Batch) -> LossSettings:
@@ -29,9 +35,9 @@ def _loss_settings(loss: dict, batch: Batch) -> LossSettings:
 
 def make_step(config: ConfigDict, devices: list[jax.Device] | None = None) -> Step:
     """A function of a state, which it uses up, a batch with a leading axis of devices, and a rate."""
-    model, optimizer = ModelConfig(**config.model), make_optimizer(config.train)
-    module = network.build(model, network.compute_dtype(config.train.precision), config.train.remat)
-    weighting = config.loss.to_dict()
+    model, dtype = ModelConfig(**config.model), network.compute_dtype(config.train.precision)
+    module = network.build(model, dtype, config.train.remat)
+    weighting, clip_norm = config.loss.to_dict(), config.train.clip_norm or np.inf
     objects, parts, decay = config.data.max_objects, config.train.accumulate, config.train.weight_decay
 
     def loss(params: dict, statistics: dict, batch: Batch) -> tuple[Array, tuple[dict, dict[str, Array]]]:
@@ -45,41 +51,77 @@ def make_step(config: ConfigDict, devices: list[jax.Device] | None = None) -> St
         total = sum(terms.values(), jnp.zeros(()))
         return total, (updated["batch_stats"], terms | {"loss": total})
 
-    def gradients(variables: dict, batch: Batch) -> tuple[dict, dict, dict[str, Array]]:
-        def add(carry: tuple[dict, dict], part: Batch) -> tuple[tuple[dict, dict], dict[str, Array]]:
-            grads, (statistics, terms) = jax.grad(loss, has_aux=True)(variables["params"], carry[1], part)
-            return (optax.tree.add_scale(carry[0], 1 / parts, grads), statistics), terms
+    def gradients(state: TrainState, batch: Batch) -> tuple[Packed, Packed, dict[str, Array]]:
+        """The gradient, the new batch statistics and the loss terms of one pass over a batch."""
+        params = _working_copy(state.params, dtype)
+        grads, (statistics, terms) = jax.grad(loss, has_aux=True)(params, state.statistics.unpack(), batch)
+        return Packed.of(grads, dtype), Packed.of(statistics), terms
 
-        start = optax.tree.zeros_like(variables["params"]), variables["batch_stats"]
-        if parts == 1:
-            (grads, statistics), terms = add(start, batch)
-            return grads, statistics, terms
-        # Row i joins part i % parts, whatever the number of devices.
+    def accumulated(state: TrainState, batch: Batch) -> tuple[Packed, Packed, dict[str, Array]]:
+        """`gradients` in several passes. Row i joins part i % parts, whatever the number of devices."""
+
+        def add(carry: tuple[Packed, Packed], part: Batch) -> tuple[tuple[Packed, Packed], dict[str, Array]]:
+            gradient, statistics, terms = gradients(replace(state, statistics=carry[1]), part)
+            return (optax.tree.add_scale(carry[0], 1 / parts, gradient), statistics), terms
+
         split = jax.tree.map(lambda x: x.reshape(-1, parts, *x.shape[1:]).swapaxes(0, 1), batch)
-        (grads, statistics), terms = jax.lax.scan(add, start, split)
-        return grads, statistics, jax.tree.map(jnp.mean, terms)
+        start = optax.tree.zeros_like(state.params), state.statistics
+        (gradient, statistics), terms = jax.lax.scan(add, start, split)
+        return gradient, statistics, jax.tree.map(jnp.mean, terms)
 
     def step(state: TrainState, batch: Batch, rate: Array) -> tuple[TrainState, dict[str, Array]]:
-        params = state.variables["params"]
-        grads, statistics, terms = gradients(state.variables, batch)
-        # Weight decay joins the gradient, as in PyTorch's Adam. Norms and biases have none.
-        grads = jax.tree.map(lambda g, p: g + decay * p if p.ndim > 1 else g, grads, params)
-        gradient, unravel = ravel_pytree(grads)
+        gradient, statistics, terms = (gradients if parts == 1 else accumulated)(state, batch)
+        statistics = jax.lax.optimization_barrier(statistics)
         # This sum passes through the collective so that XLA cannot fuse it into every later kernel.
-        gradient, terms, checksum = jax.lax.pmean((gradient, terms, optax.tree.sum(statistics)), DEVICES)
-        update, moments = optimizer.update(gradient, state.optimizer)
-
-        norm = jnp.linalg.norm(gradient)
+        gradient, terms, checksum = jax.lax.pmean((gradient, terms, statistics.vectors.sum()), DEVICES)
+        # Weight decay joins the gradient, as in PyTorch's Adam. Norms and biases have none.
+        gradient = replace(gradient, matrices=gradient.matrices + decay * state.params.matrices)
+        norm = optax.tree.norm(gradient)
         finite = jnp.isfinite(terms["loss"] + norm + checksum)
-        variables = {"params": optax.apply_updates(params, unravel(rate * update)), "batch_stats": statistics}
-        variables, moments = optax.tree.where(
-            finite, (variables, moments), (state.variables, state.optimizer)
+        clipped = optax.tree.scale(jnp.minimum(1, clip_norm / norm), gradient)
+        direction, moments = _adam(clipped, state.optimizer, finite)
+        after = TrainState(
+            step=state.step + 1,
+            params=optax.tree.add_scale(state.params, -rate, direction),
+            statistics=optax.tree.where(finite, statistics, state.statistics),
+            optimizer=moments,
+            skipped=state.skipped + ~finite,
+            skipped_in_a_row=jnp.where(finite, 0, state.skipped_in_a_row + 1),
         )
-        in_a_row = jnp.where(finite, 0, state.skipped_in_a_row + 1)
-        after = TrainState(state.step + 1, variables, moments, state.skipped + ~finite, in_a_row)
         return after, terms | {"gradient_norm": norm}
 
     return jax.pmap(step, DEVICES, in_axes=(None, 0, None), out_axes=None, donate_argnums=0, devices=devices)
+
+
+def _working_copy(params: Packed, dtype: DTypeLike) -> dict:
+    """The parameters as separate arrays, each in the precision in which its layer computes."""
+    leaves, structure = jax.tree.flatten(params.unpack())
+    # One barrier, so that a GPU cuts out many matrices in each kernel. Vectors are read where they lie.
+    matrices = {
+        i: p.astype(dtype) if suits_bfloat16(p.shape) else p for i, p in enumerate(leaves) if p.ndim > 1
+    }
+    matrices = jax.lax.optimization_barrier(matrices)
+    return structure.unflatten(matrices.get(i, p) for i, p in enumerate(leaves))
+
+
+def _adam(
+    gradient: Packed, before: optax.ScaleByAdamState, applied: Array
+) -> tuple[Packed, optax.ScaleByAdamState]:
+    """Adam's direction and new moments. If the step is not `applied`, they are zero and the old ones.
+
+    Optax's direction reads the old moments too, so XLA would copy them instead of updating them in place.
+    """
+
+    def moment(old: Any, decay: float, order: int) -> Packed:
+        new = optax.tree.update_moment(gradient, old, decay, order)
+        return jax.tree.map(stored, optax.tree.where(applied, new, old))
+
+    def direction(mu: Array, nu: Array) -> Array:
+        mean, square = mu / (1 - _BETA1**count), nu / (1 - _BETA2**count)
+        return jnp.where(applied, mean / (jnp.sqrt(square) + 1e-8), 0)
+
+    count, mu, nu = before.count + applied, moment(before.mu, _BETA1, 1), moment(before.nu, _BETA2, 2)
+    return jax.tree.map(direction, mu, nu), optax.ScaleByAdamState(count, mu, nu)
 
 
 def replicate(state: TrainState) -> TrainState:

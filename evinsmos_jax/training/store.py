@@ -19,7 +19,7 @@ _PROTOCOL = ("min_frame_pixels", "min_object_pixels", "input_flow_dir")
 
 def weights_of(config: ConfigDict, state: TrainState) -> Weights:
     protocol = {key: config.data[key] for key in _PROTOCOL}
-    return Weights(ModelConfig(**config.model), jax.device_get(state.variables), protocol)
+    return Weights(ModelConfig(**config.model), state.variables, protocol)
 
 
 class Store:
@@ -36,7 +36,7 @@ class Store:
         with workdir.claim() as locked:
             self._checkpoints = Checkpoints(workdir.path / CHECKPOINTS, has_locks=locked)
             if fresh is not None and not workdir.resumes:
-                yield new_state(fresh, config.train)
+                yield new_state(fresh)
                 return
             state = self._checkpoints.restore(blank_state(config))
             if state.step < config.train.steps:

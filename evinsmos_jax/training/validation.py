@@ -64,5 +64,6 @@ def check_config(config: ConfigDict) -> None:
             f"({jax.device_count()} devices times train.accumulate = {train.accumulate})"
         )
     contrasts = model.architecture == "paper" and data.frames > 1 and loss.contrastive_weight
-    if contrasts and not loss.cross_similarity and train.batch_size == train.accumulate:
+    by_clips = contrasts and loss.contrastive == "clips"
+    if by_clips and not loss.cross_similarity and train.batch_size == train.accumulate:
         raise InputError("without loss.cross_similarity, one clip has no negatives; raise train.batch_size")

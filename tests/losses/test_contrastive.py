@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from evinsmos_jax.losses.contrastive import contrastive_loss
+from evinsmos_jax.losses.contrastive import clip_contrastive_loss
 
 
 def equation_6(texture, motion, alpha, cross):
@@ -27,4 +27,4 @@ def equation_6(texture, motion, alpha, cross):
 def test_the_loss_follows_equations_3_to_6(clips, frames, alpha, cross):
     embeddings = np.random.default_rng(0).normal(size=(clips, frames, 2, 6))
     expected = equation_6(embeddings[:, :, 0], embeddings[:, :, 1], alpha, cross)
-    assert contrastive_loss(embeddings, alpha, cross) == pytest.approx(expected, rel=1e-4)
+    assert clip_contrastive_loss(embeddings, alpha, cross) == pytest.approx(expected, rel=1e-4)

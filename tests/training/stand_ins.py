@@ -108,7 +108,7 @@ def shared_between(devices, batch):
 
 def gradient_of(state):
     """After one step, Adam's first moment is a tenth of the gradient."""
-    return 10 * np.asarray(state.optimizer[1][0].mu)
+    return 10 * vector(jax.device_get(state.optimizer.mu).unpack())
 
 
 def vector(tree):

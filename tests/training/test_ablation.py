@@ -64,7 +64,7 @@ def stepped(tmp_path_factory):
         with pytest.MonkeyPatch.context() as patch:
             if config.model.backbone == "resnet50":  # The rows about the backbone keep theirs.
                 patch.setattr(paper, "backbone", stand_ins.backbone)
-            state = new_state(shared_variables(ModelConfig(**config.model)), config.train)
+            state = new_state(shared_variables(ModelConfig(**config.model)))
             arguments = state, stand_ins.shared_between(1, Clips(config).batch(draws)), np.float32(1e-3)
             lowered = make_step(config).lower(*arguments)
         after, terms = jax.device_get(lowered.compile(quick_options())(*arguments))

@@ -199,7 +199,7 @@ def test_what_cannot_train_is_refused_before_any_file_is_made(refusal, tmp_path,
 
 def test_running_out_of_memory_gets_advice(refusal, tmp_path, monkeypatch):
     petabytes = jax.jit(lambda value: jax.numpy.full((1 << 25, 1 << 25), value))
-    monkeypatch.setattr(loop, "make_step", lambda config: lambda *_: petabytes(1.0).block_until_ready())
+    monkeypatch.setattr(loop, "CpuStep", lambda step: lambda *_: petabytes(1.0).block_until_ready())
     message = refusal(tmp_path / "run")
     assert "does not fit in memory" in message and "raise train.accumulate" in message
 

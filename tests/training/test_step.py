@@ -27,7 +27,7 @@ def configured(**train):
 
 def first_state():
     config = configured()
-    return new_state(first_variables(config), config.train)
+    return new_state(first_variables(config))
 
 
 def take(step, batch, state=None):

@@ -26,9 +26,7 @@ def main(out, backbone):
     batch, found = stand_ins.random_batch(4, 2, (64, 64)), {}
     for devices in (1, 2):
         step = make_step(config, jax.devices()[:devices])
-        state, terms = step(
-            new_state(variables, config.train), stand_ins.shared_between(devices, batch), np.float32(0.01)
-        )
+        state, terms = step(new_state(variables), stand_ins.shared_between(devices, batch), np.float32(0.01))
         terms |= {"gradient": stand_ins.gradient_of(state)}
         terms |= {"statistics": stand_ins.vector(state.variables["batch_stats"])}
         found |= {f"{name}-{devices}": value for name, value in terms.items()}
