@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo lint test test-all requirements
+.PHONY: install demo h100-compiler lint test test-all requirements
 
 install: $(INSTALLED)
 
@@ -23,8 +23,17 @@ lint: $(INSTALLED)
 test: lint
 	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"
 
-test-all: lint
+test-all: lint h100-compiler
 	$(BIN)/pytest -q -n 2 --dist worksteal
+
+# JAX's CUDA plugin and NVIDIA's assembler, without the libraries that only running needs.
+h100-compiler: .venv/h100/installed
+
+.venv/h100/installed: $(INSTALLED)
+	version=$$($(BIN)/python -c "import jax; print(jax.__version__)"); \
+	$(BIN)/pip install --quiet --upgrade --no-deps --target .venv/h100 jax-cuda13-plugin==$$version \
+		jax-cuda13-pjrt==$$version "nvidia-cuda-nvcc==13.0.*" "nvidia-nvvm==13.0.*"
+	touch $@
 
 # Needs uv. Run it after changing the ranges in pyproject.toml.
 requirements:

@@ -1,5 +1,6 @@
 """The matcher and the terms of Eq. 12. Shapes are fixed, so that all but `match` compiles to one graph."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -97,7 +98,22 @@ def segmentation_losses(
     }
 
 
-def contrastive_loss(embeddings: Tensor, temperature: Tensor) -> Tensor:
+def region_contrastive_loss(embeddings: Tensor, labels: Tensor) -> Tensor:
+    """Our default: each cell is classed by the moving and the still prototypes of every other frame."""
+    labels = pad(labels, value=IGNORED)
+    regions = torch.stack([labels == 0, (labels != 0) & (labels != IGNORED)], 1)
+    shares = F.avg_pool2d(regions.float(), 16).flatten(2)
+    cells, losses = F.normalize(embeddings, dim=-1), []
+    for frame, other in itertools.permutations(range(cells.shape[1]), 2):
+        prototypes = F.normalize(torch.einsum("brp,bmpd->mrd", shares, cells[:, other]), dim=-1)
+        log_chances = (cells[:, frame] @ prototypes.flatten(0, 1).T / 0.2).log_softmax(-1)
+        for modality in (0, 1):
+            own = log_chances[:, modality, :, 2 * modality : 2 * modality + 2].mT
+            losses += [_mean(-own[:, region], shares[:, region]) for region in (0, 1)]
+    return torch.stack(losses).mean()
+
+
+def clip_contrastive_loss(embeddings: Tensor, temperature: Tensor) -> Tensor:
     """Eq. 3 to 6, sum by sum."""
     unit = F.normalize(embeddings, dim=-1)
     same_clip, same_frame = (torch.eye(n, dtype=torch.bool, device=unit.device) for n in unit.shape[:2])
@@ -118,12 +134,14 @@ def supervised_flow_loss(flow: Tensor, target: Tensor) -> Tensor:
 def photometric_flow_loss(flow: Tensor, grey_pair: Tensor, known: Tensor) -> Tensor:
     """Eq. 11."""
     height, width = known.shape[1:]
-    x = (flow[:, 0] + torch.arange(width, device=flow.device)) / (width - 1)
-    y = (flow[:, 1] + torch.arange(height, device=flow.device)[:, None]) / (height - 1)
-    ends = 2 * torch.stack([x, y], -1) - 1
+    columns, rows = torch.arange(width, device=flow.device), torch.arange(height, device=flow.device)[:, None]
+    x, y = flow[:, 0] + columns, flow[:, 1] + rows
+    right, bottom = ((known * places).amax((1, 2), True) for places in (columns, rows))
+    ends = 2 * torch.stack([x / (width - 1), y / (height - 1)], -1) - 1
     first, second = (grey_pair / 255).chunk(2, 1)
     difference = first - F.grid_sample(second, ends, padding_mode="border", align_corners=True)
-    return _mean((difference[:, 0].abs() + 0.01) ** 0.4, known & (ends.abs() <= 1).all(-1))
+    in_view = (x >= 0) & (x <= right) & (y >= 0) & (y <= bottom)
+    return _mean((difference[:, 0].abs() + 0.01) ** 0.4, known & in_view)
 
 
 def loss_terms(
@@ -132,7 +150,10 @@ def loss_terms(
     """Every weighted term, with both flow losses."""
     flow = to_input_size(outputs.flow, batch.labels.shape[1:])
     terms = segmentation_losses(outputs, targets, chosen, settings)
-    contrastive = contrastive_loss(outputs.embeddings, outputs.temperature)
+    if settings.contrastive == "regions":
+        contrastive = region_contrastive_loss(outputs.embeddings, batch.labels)
+    else:
+        contrastive = clip_contrastive_loss(outputs.embeddings.mean(3), outputs.temperature)
     terms["contrastive"] = settings.contrastive_weight * contrastive
     terms["flow"] = settings.flow_weight * supervised_flow_loss(flow, batch.flow)
     photometric = photometric_flow_loss(flow, batch.grey_pair, batch.labels != IGNORED)

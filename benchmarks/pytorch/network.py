@@ -21,7 +21,7 @@ class Outputs(NamedTuple):
     moving_logits: Tensor
     flow: Tensor
     embeddings: Tensor
-    """[B, K, 2, D]: texture, then motion."""
+    """[B, K, 2, cells at stride 16, D]: texture, then motion."""
     temperature: Tensor
 
 
@@ -72,11 +72,14 @@ class Network(nn.Module):
             self.motion_backbone(pad(grid.clamp_max(16).log1p())),
         )
 
-    def fuse(self, images: list[Tensor], events: list[Tensor], grid: Tensor) -> tuple[list[Tensor], ...]:
+    def fuse(
+        self, images: list[Tensor], events: list[Tensor], grid: Tensor, frames: int = 1
+    ) -> tuple[list[Tensor], ...]:
+        """Of each run of `frames` rows, all go through the coarsest level, and the first through the rest."""
         mask, textures, motions = self.event_mask(pad((grid.amax(1, keepdim=True) > 0).float())), [], []
-        for level, attention in enumerate(self.fusion):
+        for level, (attention, step) in enumerate(zip(self.fusion, (frames, frames, 1), strict=True)):
             mask = F.avg_pool2d(mask, 2) if level else mask
-            texture, motion = attention(images[level], events[level], mask)
+            texture, motion = attention(images[level][::step], events[level][::step], mask[::step])
             textures.append(texture)
             motions.append(motion)
         return textures, motions
@@ -101,12 +104,12 @@ class Network(nn.Module):
 
     def forward(self, image: Tensor, grid: Tensor, frames: int) -> Outputs:
         """For training. Each run of `frames` rows is a clip, whose first frame alone is decoded."""
-        textures, motions = self.fuse(*self.encode(image, grid), grid)
+        textures, motions = self.fuse(*self.encode(image, grid), grid, frames)
         projected = [
-            self.texture_projection(textures[-1].mean((2, 3))),
-            self.motion_projection(motions[-1].mean((2, 3))),
+            self.texture_projection(textures[-1].flatten(2).mT),
+            self.motion_projection(motions[-1].flatten(2).mT),
         ]
-        textures, motions = [x[::frames] for x in textures], [x[::frames] for x in motions]
+        textures[-1], motions[-1] = textures[-1][::frames], motions[-1][::frames]
         return Outputs(
             *self.decode(textures, motions),
             flow=self.flow_head(motions).float(),

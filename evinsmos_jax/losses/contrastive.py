@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from evinsmos_jax.losses.masks import Targets
 from evinsmos_jax.losses.reduction import share_of_mean
+from evinsmos_jax.models.layers import DEVICES
 
 REGION_TEMPERATURE = 0.2
 
@@ -15,28 +16,26 @@ REGION_TEMPERATURE = 0.2
 def region_contrastive_loss(
     embeddings: Float[Array, "B K 2 h w D"], targets: Targets, cross_similarity: bool = True
 ) -> Float[Array, ""]:
-    """InfoNCE in which each cell must pick out its own region in every other frame of its clip.
+    """InfoNCE in which each cell must pick out its own region, moving or still, in the clips' other frames.
 
-    The regions are the background and each moving object, as the first frame's labels place them. A region's
-    prototype is the mean of its cells. The negatives are the clip's other regions and, with
-    `cross_similarity`, all those of the other modality. The third axis holds texture, then motion.
+    The first frame's labels place the two regions in all frames. A region's prototype is the mean of its
+    cells in the clips of all devices. The negatives are the other region and, with `cross_similarity`, both
+    regions of the other modality. The third axis holds texture, then motion.
     """
     clips, frames = embeddings.shape[:2]
-    background = targets.known - targets.masks.sum(axis=1)
-    shares = jnp.concatenate([background[:, None], targets.masks], axis=1)
-    shares = shares.reshape(*shares.shape[:2], -1)
-    areas = shares.sum(axis=-1, keepdims=True)
-    weights, present = shares / jnp.maximum(areas, 1e-6), areas[..., 0] > 0
-
+    moving = targets.masks.sum(axis=1)
+    shares = jnp.stack([targets.known - moving, moving], axis=-1).reshape(clips, -1, 2)
     cells = _unit(embeddings.reshape(clips, frames, 2, -1, embeddings.shape[-1]))
-    prototypes = _unit(jnp.einsum("brp,blnpd->blnrd", weights, cells))
-    logits = jnp.einsum("bkmpd,blnrd->bkmplnr", cells, prototypes) / REGION_TEMPERATURE
-    _, frame, kind, _, other_frame, other_kind, _ = np.indices(logits.shape, sparse=True)
-    offered = present.reshape(clips, 1, 1, 1, 1, 1, -1) & ((kind == other_kind) | cross_similarity)
+    prototypes = _unit(jax.lax.psum(jnp.einsum("bpr,blnpd->lnrd", shares, cells), DEVICES))
+    logits = jnp.einsum("bkmpd,lnrd->bpkmlnr", cells, prototypes) / REGION_TEMPERATURE
+
+    frame, kind, other_frame, other_kind, _ = np.indices(logits.shape[2:], sparse=True)
+    offered = (kind == other_kind) | cross_similarity
     log_chances = jax.nn.log_softmax(jnp.where(offered, logits, -1e4), axis=(-2, -1))
     positive = (frame != other_frame) & (kind == other_kind)
-    wanted = positive * weights.swapaxes(1, 2)[:, None, None, :, None, None]
-    return share_of_mean(-jnp.sum(wanted * log_chances), 2 * frames * (frames - 1) * present.sum())
+    by_region = -jnp.sum(positive * log_chances, axis=(2, 3, 4, 5)) / positive.sum()
+    # The two regions count equally, however little moves.
+    return share_of_mean(jnp.sum(shares * by_region, axis=(0, 1)), shares.sum(axis=(0, 1))).mean()
 
 
 def clip_contrastive_loss(

@@ -7,6 +7,7 @@ import safetensors
 import safetensors.numpy
 from flax import traverse_util
 
+from evinsmos_jax.buckets import locate
 from evinsmos_jax.errors import InputError
 
 _RESNET = "timm/resnet50.a1_in1k"
@@ -31,7 +32,7 @@ def with_imagenet_backbones(variables: dict, backbone: str, file: str = "") -> d
     file = file or _download(repository)
     advice = f"set --config.train.backbone_file to model.safetensors from huggingface.co/{repository}"
     try:
-        stored = safetensors.numpy.load_file(file)
+        stored = safetensors.numpy.load(locate(file).read_bytes())
     except (safetensors.SafetensorError, OSError) as error:
         raise InputError(f"{file}: {error}; {advice}") from None
     flat = traverse_util.flatten_dict(variables)

@@ -18,7 +18,7 @@ from evinsmos_jax.losses.total import loss_terms
 from evinsmos_jax.models import network
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.layers import DEVICES, suits_bfloat16
-from evinsmos_jax.platforms import stored
+from evinsmos_jax.platforms import fenced, stored
 from evinsmos_jax.training.packing import Packed
 from evinsmos_jax.training.state import TrainState
 
@@ -95,13 +95,14 @@ def make_step(config: ConfigDict, devices: list[jax.Device] | None = None) -> St
 
 def _working_copy(params: Packed, dtype: DTypeLike) -> dict:
     """The parameters as separate arrays, each in the precision in which its layer computes."""
-    leaves, structure = jax.tree.flatten(params.unpack())
-    # One barrier, so that a GPU cuts out many matrices in each kernel. Vectors are read where they lie.
-    matrices = {
-        i: p.astype(dtype) if suits_bfloat16(p.shape) else p for i, p in enumerate(leaves) if p.ndim > 1
-    }
-    matrices = jax.lax.optimization_barrier(matrices)
-    return structure.unflatten(matrices.get(i, p) for i, p in enumerate(leaves))
+
+    def working(p: Array) -> Array:
+        if p.ndim <= 1:  # Biases and scales are read where they lie.
+            return p
+        # Otherwise every transposing kernel on a GPU would have the whole vector as its operand.
+        return fenced(p.ravel().astype(dtype if suits_bfloat16(p.shape) else p.dtype)).reshape(p.shape)
+
+    return jax.tree.map(working, params.unpack())
 
 
 def _adam(

@@ -33,3 +33,12 @@ def test_the_photometric_loss_follows_equation_11():
             second = map_coordinates(pair[b, 1] / 255, [[to_y], [to_x]], order=1)[0]
             terms.append((abs(pair[b, 0, y, x] / 255 - second) + 0.01) ** 0.4)
     assert over_devices(photometric_flow_loss, flow, pair, known) == pytest.approx(np.mean(terms), 1e-4)
+
+
+def test_padding_a_crop_changes_no_photometric_loss():
+    random = np.random.default_rng(0)
+    flow, pair = 2 * random.normal(size=(2, 6, 8, 2)), random.integers(256, size=(2, 2, 6, 8), dtype=np.uint8)
+    known, more = np.ones((2, 6, 8), bool), [(0, 0), (0, 3), (0, 5)]
+    padded = np.pad(flow, [*more, (0, 0)]), np.pad(pair, [(0, 0), *more]), np.pad(known, more)
+    plain = over_devices(photometric_flow_loss, flow, pair, known)
+    assert over_devices(photometric_flow_loss, *padded) == pytest.approx(plain, 1e-5)
