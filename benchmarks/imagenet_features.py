@@ -23,7 +23,7 @@ BAR = 1e-4
 
 
 def our_features(config: ModelConfig, image: np.ndarray) -> list[np.ndarray]:
-    variables = with_imagenet_backbones(initial_variables(config), config.backbone)
+    variables = with_imagenet_backbones(initial_variables(config), config)
     own = {collection: tree["image_backbone"] for collection, tree in variables.items()}
     with jax.default_matmul_precision("highest"):
         return jax.device_get(jax.jit(backbone(config.backbone, True, "image_backbone").apply)(own, image))

@@ -18,6 +18,6 @@ def get_config(row: str = "complete") -> ConfigDict:
     config = presets.small()
     config.data.update(crop=(64, 96), max_objects=3)
     config.loss.matcher = "device"  # The same matches, in a step that the second seed need not compile again.
-    config.train.update(steps=1_500, batch_size=4, learning_rate=1e-3, eval_frames=500)
+    config.train.update(steps=1_000, batch_size=4, learning_rate=1e-3, eval_frames=500)
     config.update_from_flattened_dict(rows[row])
     return config

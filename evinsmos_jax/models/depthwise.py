@@ -99,5 +99,5 @@ def _taps_gradient(
         return columns, None
 
     places = np.array([(image, first) for image in range(batch) for first in range(0, height, _ROWS_AT_ONCE)])
-    columns, _ = jax.lax.scan(add, [jnp.zeros((3, width, channels))] * 3, places)
+    columns, _ = jax.lax.scan(add, [jnp.zeros((3, width, channels))] * 3, jnp.asarray(places))
     return jnp.stack(columns, axis=1).sum(axis=2)

@@ -6,9 +6,11 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 from flax import traverse_util
+from jaxtyping import Float
 
 from evinsmos_jax.buckets import locate
 from evinsmos_jax.errors import InputError
+from evinsmos_jax.models.config import ModelConfig
 
 _RESNET = "timm/resnet50.a1_in1k"
 REPOSITORIES = {"resnet50": _RESNET, "resnet50_dcn": _RESNET, "mobilenetv2": "timm/mobilenetv2_100.ra_in1k"}
@@ -26,9 +28,9 @@ _NORM_NAMES = [
 _NORM_FIELDS = {"scale": "weight", "bias": "bias", "mean": "running_mean", "variance": "running_var"}
 
 
-def with_imagenet_backbones(variables: dict, backbone: str, file: str = "") -> dict:
+def with_imagenet_backbones(variables: dict, model: ModelConfig, file: str = "") -> dict:
     """The variables with every backbone's weights replaced. Deformable offsets stay at zero."""
-    repository = REPOSITORIES[backbone]
+    backbone, repository = model.backbone, REPOSITORIES[model.backbone]
     file = file or _download(repository)
     advice = f"set --config.train.backbone_file to model.safetensors from huggingface.co/{repository}"
     try:
@@ -44,8 +46,8 @@ def with_imagenet_backbones(variables: dict, backbone: str, file: str = "") -> d
         value = stored.get(name)
         if value is not None and field == "kernel":
             value = value.transpose(2, 3, 1, 0)
-            if layer in ("conv1", "conv_stem"):
-                value = _adapt_stem(value, fresh.shape[2])
+            if path[1] == "motion_backbone" and layer in ("conv1", "conv_stem") and value.shape[2] == 3:
+                value = np.einsum("ijcd,cn->ijnd", value, _as_colours(model))
         if value is None or value.shape != fresh.shape:
             raise InputError(f"{file} has no {name} that fits {backbone}; {advice}")
         flat[path] = np.ascontiguousarray(value, np.float32)
@@ -68,6 +70,15 @@ def _norm_name(layer: str) -> str:
     return next(re.sub(pattern, name, layer) for pattern, name in _NORM_NAMES if re.search(pattern, layer))
 
 
-def _adapt_stem(kernel: np.ndarray, channels: int) -> np.ndarray:
-    """Repeats the RGB filters over other channels, so that each time bin starts with a filter of its own."""
-    return kernel[:, :, np.arange(channels) % 3] * (3 / channels)
+def _as_colours(model: ModelConfig) -> Float[np.ndarray, "3 C"]:
+    """How much red, green and blue each channel of the motion input is to the pretrained stem.
+
+    Events become a picture of the change in brightness: early in red, midway in green and late in blue.
+    A moving edge then has coloured fringes, so ImageNet's filters tell its direction from the first step.
+    """
+    if model.motion_input == "flow":
+        return 1.5 * np.eye(3, 2)
+    times = np.linspace(-1, 1, model.bins)
+    colours = np.stack([np.maximum(-times, 0), 1 - np.abs(times), np.maximum(times, 0)])
+    colours /= np.maximum(colours.sum(axis=1, keepdims=True), 1)
+    return colours if model.signed_grid else np.hstack([colours, -colours]) / 2

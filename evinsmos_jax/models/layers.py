@@ -157,7 +157,7 @@ class BatchNorm(nn.Module):
 
     def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W C"]:
         gain, shift = self.gain_and_shift(x.shape[-1], moments.of_channels(x) if self.measures else None)
-        return (x * gain + shift).astype(x.dtype)
+        return (shift + (x if gain is None else x * gain)).astype(x.dtype)
 
     @nn.compact
     def gain_and_shift(

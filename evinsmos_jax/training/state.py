@@ -79,7 +79,7 @@ def first_variables(config: ConfigDict) -> dict:
     if source:
         return _fine_tuned(variables, model, source)
     if model.pretrained and model.architecture == "paper":
-        return with_imagenet_backbones(variables, model.backbone, config.train.backbone_file)
+        return with_imagenet_backbones(variables, model, config.train.backbone_file)
     return variables
 
 
