@@ -79,7 +79,7 @@ def fast() -> ConfigDict:
     config.model.update(architecture="fast", width=128, queries=16, decoder_layers=2)
     config.data.update(crop=(96, 128), frames=1, max_objects=16)
     config.loss.update(class_weight=2.0, unmatched_weight=0.4, dice_weight=2.0, flow_weight=0.5)
-    config.loss.flow = "auto"
+    config.loss.update(flow="auto", photometric_gain=1.0)
     config.train.update(steps=3_000, batch_size=8, learning_rate=2e-3, weight_decay=0.0)
     config.train.update(checkpoint_every=500, eval_every=1_000)
     return config

@@ -157,5 +157,5 @@ def loss_terms(
     terms["contrastive"] = settings.contrastive_weight * contrastive
     terms["flow"] = settings.flow_weight * supervised_flow_loss(flow, batch.flow)
     photometric = photometric_flow_loss(flow, batch.grey_pair, batch.labels != IGNORED)
-    terms["photometric"] = settings.flow_weight * photometric
+    terms["photometric"] = settings.photometric_gain * settings.flow_weight * photometric
     return terms

@@ -7,7 +7,7 @@ from evinsmos_jax.errors import check_choice
 
 @dataclasses.dataclass(frozen=True)
 class LossSettings:
-    """The default weights are the paper's."""
+    """The defaults are the paper's, unless they say otherwise."""
 
     class_weight: float = 1.0
     unmatched_weight: float = 0.1
@@ -19,6 +19,8 @@ class LossSettings:
     contrastive_weight: float = 1.0
     cross_similarity: bool = True
     flow_weight: float = 2.0
+    photometric_gain: float = 20.0
+    """A further weight on Eq. 11, whose gradient is far smaller than that of Eq. 10. The paper has none."""
     flow: str = "supervised"
     matcher: str = "host"
 

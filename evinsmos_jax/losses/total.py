@@ -33,7 +33,7 @@ def loss_terms(outputs: Outputs, batch: Batch, objects: int, settings: LossSetti
             terms["flow"] = terms.get("flow", 0) + weight * error
         if settings.flow in ("photometric", "both"):
             error = photometric_flow_loss(flow, jnp.asarray(batch.grey_pair), labels != IGNORED)
-            terms["photometric"] = terms.get("photometric", 0) + weight * error
+            terms["photometric"] = terms.get("photometric", 0) + settings.photometric_gain * weight * error
 
     if outputs.foreground_logits is not None and outputs.centre_logits is not None:
         terms["foreground"] = foreground_loss(outputs.foreground_logits, targets)
