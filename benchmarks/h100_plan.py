@@ -143,15 +143,21 @@ def _parse(computation: str) -> dict[str, _Instruction]:
     }
 
 
-def _read_by_fusion(body: dict[str, _Instruction]) -> int:
+def _read_by_fusion(body: dict[str, _Instruction]) -> float:
     """All of each operand, or just the slices of one that is only sliced."""
-    total = 0
-    for name, parameter in body.items():
-        if parameter.operation == "parameter":
-            users = [step for step in body.values() if name in step.operands]
-            sliced = all(user.operation == "slice" for user in users)
-            total += min(parameter.size, sum(user.size for user in users)) if sliced else parameter.size
-    return total
+
+    def share_read(name: str) -> float:
+        shares = []
+        for user_name, user in body.items():
+            if name not in user.operands:
+                continue
+            if user.operation == "slice":
+                shares.append(user.size / body[name].size)
+            else:
+                shares.append(share_read(user_name) if user.operation in ("convert", "bitcast") else 1)
+        return min(sum(shares), 1) if shares else 1
+
+    return sum(step.size * share_read(name) for name, step in body.items() if step.operation == "parameter")
 
 
 def measure(hlo: str) -> dict[str, float]:

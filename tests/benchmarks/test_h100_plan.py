@@ -14,7 +14,8 @@ HLO = """HloModule step
 
 %cut (a: f32[250000000], b: bf16[5000000]) -> f32[5000000] {
   %a = f32[250000000]{0} parameter(0)
-  %part = f32[5000000]{0} slice(%a), slice={[0:5000000]}
+  %narrow = bf16[250000000]{0} convert(%a)
+  %part = bf16[5000000]{0} slice(%narrow), slice={[0:5000000]}
   %b = bf16[5000000]{0} parameter(1)
   ROOT %sum = f32[5000000]{0} add(%part, %b)
 }
