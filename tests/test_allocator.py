@@ -27,3 +27,30 @@ def test_repeated_calls_reuse_their_working_memory():
     (early_faults, early_kib), (faults, kib) = (map(int, lines[i].split()) for i in (3, -1))
     assert faults - early_faults < 60_000  # Each of the eight calls would take 25,000.
     assert kib - early_kib < 250_000
+
+
+SPOILT_BLOCK = """
+import ctypes, sys
+from evinsmos_jax.allocator import keep_freed_memory, make_room
+
+keep_freed_memory()
+libc, size = ctypes.CDLL(None), 200_000_000
+libc.malloc.restype = ctypes.c_void_p
+block = ctypes.memset(libc.malloc(size), 1, size)
+libc.malloc(10_000_000)  # Keeps the block from merging with the free end of the heap.
+libc.free(ctypes.c_void_p(block))
+libc.malloc(10_000_000)  # Takes a piece of it.
+if sys.argv[1] == "True":
+    make_room(size)
+ctypes.memset(libc.malloc(size), 1, size)
+print(open("/proc/self/statm").read().split()[1])
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
+def test_a_spoilt_block_is_given_back_before_another_is_taken():
+    without, with_room = (
+        int(subprocess.check_output([sys.executable, "-c", SPOILT_BLOCK, str(room)]))
+        for room in (False, True)
+    )
+    assert (without - with_room) * os.sysconf("SC_PAGE_SIZE") > 150_000_000

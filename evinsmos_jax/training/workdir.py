@@ -20,7 +20,8 @@ from evinsmos_jax.training.checkpoints import saved_steps
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
-"""Version 2 added `data.min_clip_pixels`, which changes the batches."""
+"""Version 2 added `data.min_clip_pixels`, which changes the batches, and the keys below."""
+_VERSION_1_LOSS = {"loss.contrastive": "clips", "loss.photometric_gain": 1.0}
 TRAINING_MINIMUMS = ("min_object_pixels", "min_clip_pixels")
 """The parts of a protocol that decide the batches, and so last as long as the run."""
 CHECKPOINTS = "checkpoints"
@@ -83,6 +84,8 @@ class Workdir:
 
     def record(self) -> None:
         """Makes this run's settings the folder's."""
+        if self._settings["model.architecture"] == "paper":  # Such a run may change these, and is told so.
+            self.recorded = _VERSION_1_LOSS | self.recorded
         if changes := self._changes():
             log.info("Going on with other settings: %s", "; ".join(changes.values()))
         with writing(self.path / _RECORD):

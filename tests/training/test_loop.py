@@ -238,3 +238,14 @@ def test_a_run_of_them_stops_training_and_a_rerun_can_recover(train, refusal, sp
     spoil(())
     train(tmp_path, train__steps=16)
     assert tensorboard(tmp_path)["train/skipped_steps"][-1] == (16, 8)
+
+
+def test_a_run_of_version_1_is_told_that_its_losses_change(train, tmp_path, capsys):
+    paper = {"model__architecture": "paper", "loss__photometric_gain": 20}
+    train(tmp_path, train__steps=1, **paper)
+    record = json.loads((tmp_path / "run.json").read_text())
+    del record["config"]["loss.contrastive"], record["config"]["loss.photometric_gain"]
+    (tmp_path / "run.json").write_text(json.dumps(record | {"format_version": 1}))
+    train(tmp_path, train__steps=2, **paper)
+    log = capsys.readouterr().err
+    assert "loss.contrastive was 'clips' and is now 'regions'; loss.photometric_gain was 1.0 and" in log

@@ -39,10 +39,13 @@ def step():
     return make_step(configured())
 
 
-@pytest.mark.parametrize("backbone", ["stand-in", pytest.param("mobilenetv2", marks=pytest.mark.slow)])
-def test_a_step_of_the_papers_architecture_is_the_same_on_one_device_and_two(tmp_path, backbone):
+@pytest.mark.parametrize(
+    ("backbone", "contrastive"),
+    [("stand-in", "regions"), pytest.param("mobilenetv2", "clips", marks=pytest.mark.slow)],
+)
+def test_a_step_of_the_papers_architecture_is_the_same_on_one_device_and_two(tmp_path, backbone, contrastive):
     command = [sys.executable, "-m", "tests.training.two_devices", tmp_path / "found.npz", backbone]
-    subprocess.run(command, cwd=ROOT, env=quick_environment(), check=True)
+    subprocess.run([*command, contrastive], cwd=ROOT, env=quick_environment(), check=True)
     found = np.load(tmp_path / "found.npz")
     for name in ("loss", "class", "focal", "dice", "contrastive", "flow", "photometric"):
         assert found[f"{name}-1"] > 0.01
@@ -52,7 +55,10 @@ def test_a_step_of_the_papers_architecture_is_the_same_on_one_device_and_two(tmp
     ends = np.cumsum(found["sizes"])[:-1]
     parts = zip(found["parts"], *(np.split(found[f"gradient-{n}"], ends) for n in (1, 2)), strict=True)
     for name, one, two in parts:  # Part by part, so that a small gradient cannot hide behind a large one.
-        assert np.linalg.norm(two - one) < 0.01 * np.linalg.norm(one), name
+        if (name, contrastive) == ("log_temperature", "regions"):  # Eq. 6 alone reads it.
+            assert one == two == 0
+        else:
+            assert np.linalg.norm(two - one) < 0.01 * np.linalg.norm(one), name
 
 
 def test_accumulation_averages_the_gradients_of_its_parts_and_chains_their_statistics(step):

@@ -13,12 +13,12 @@ from evinsmos_jax.training.step import make_step
 from tests.training import stand_ins
 
 
-def main(out, backbone):
+def main(out, backbone, contrastive):
     jax.config.update("jax_num_cpu_devices", 2)
     if backbone == "stand-in":
         paper.backbone = stand_ins.backbone
     config, random = stand_ins.tiny_paper_config(), np.random.default_rng(0)
-    config.train.weight_decay = 0.0
+    config.train.weight_decay, config.loss.contrastive = 0.0, contrastive
     variables = initial_variables(ModelConfig(**config.model))
     variables["params"] = jax.tree.map(  # Layers that start at zero would hide all before them.
         lambda x: x + 0.02 * random.standard_normal(x.shape, np.float32), variables["params"]
