@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from benchmarks.preparation import prepare, write_recording
-from evinsmos_jax.inference.video import video_writer
+from evinsmos_jax.results.video import video_writer
 
 _ONE_STEP = "train --config.train.steps=1 --config.train.eval_frames=0"
 COMMANDS = {

@@ -131,7 +131,7 @@ def compare(args: argparse.Namespace) -> None:
                 numbers.write_text(json.dumps([dataclasses.asdict(r) for r in results], indent=1))
                 table.write_text(report.markdown(results))
                 outcome = result.failure or f"{result.median_ms:.2f} ms"
-                name = f"{result.case} {result.stage}{'graphs' * result.graphs}".strip()
+                name = f"{result.case} {result.stage}{'graphs' if result.graphs else ''}".strip()
                 print(f"[{time.monotonic() - start:.0f} s] {name}: {outcome}", flush=True)
     print(f"\n{table.read_text()}")
 

@@ -10,12 +10,12 @@ import jax
 import numpy as np
 
 from evinsmos_jax.data.records import Dataset, evenly_spaced
-from evinsmos_jax.inference.detector import Detector
+from evinsmos_jax.images import as_grey
+from evinsmos_jax.inference.compiled_network import CompiledNetwork
 from evinsmos_jax.losses.flow import photometric_flow_loss
-from evinsmos_jax.models.layers import DEVICES
 from evinsmos_jax.models.weights import load_weights
-from evinsmos_jax.recordings.images import as_grey
-from evinsmos_jax.recordings.optical_flow import dense_flow
+from evinsmos_jax.optical_flow import dense_flow
+from evinsmos_jax.platforms import DEVICES
 
 
 def main() -> None:
@@ -24,7 +24,10 @@ def main() -> None:
     parser.add_argument("--data", required=True)
     parser.add_argument("--count", type=int, default=100, help="evenly spaced frames of the eval split")
     args = parser.parse_args()
-    dataset, detector = Dataset(args.data, "eval"), Detector(load_weights(args.model), jax.devices(), None, 1)
+    dataset, detector = (
+        Dataset(args.data, "eval"),
+        CompiledNetwork(load_weights(args.model), jax.devices(), None, 1),
+    )
     equation_11 = jax.jit(jax.vmap(photometric_flow_loss, axis_name=DEVICES))
 
     figures = collections.defaultdict(list)

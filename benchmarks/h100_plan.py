@@ -24,14 +24,14 @@ from jax.experimental import topologies
 from ml_collections import ConfigDict
 
 from evinsmos_jax.data.batch import Batch
-from evinsmos_jax.data.scenes.clips import make_clip
-from evinsmos_jax.data.scenes.kinds import scene_kind
-from evinsmos_jax.data.scenes.textures import texture_atlas
+from evinsmos_jax.data.scene_batches import make_clip
 from evinsmos_jax.errors import command_line
 from evinsmos_jax.models import network
 from evinsmos_jax.models.config import ModelConfig
-from evinsmos_jax.models.frozen import freeze
+from evinsmos_jax.models.kernels.folding import fold_weights
 from evinsmos_jax.models.outputs import Prediction
+from evinsmos_jax.scenes.kinds import scene_kind
+from evinsmos_jax.scenes.textures import texture_atlas
 from evinsmos_jax.training.configuration import load_config
 from evinsmos_jax.training.state import blank_state
 from evinsmos_jax.training.step import make_step
@@ -101,7 +101,7 @@ def inference(config: ConfigDict, device: Any) -> jax.stages.Lowered:
         found = Prediction.of(outputs, _SENSOR)
         return found.labels(model.threshold), found.scores, found.flow
 
-    variables = freeze(network.initial_variables(model), "gpu", jnp.bfloat16)
+    variables = fold_weights(network.initial_variables(model), "gpu", jnp.bfloat16)
     image = np.zeros((1, *_SENSOR, 3), np.uint8)
     return _lower(device, infer, variables, image, np.zeros((1, *_SENSOR, model.motion_channels), np.float32))
 

@@ -13,10 +13,10 @@ import torch
 from evinsmos_jax import presets
 from evinsmos_jax.cli.recording_options import parse_size
 from evinsmos_jax.errors import command_line
-from evinsmos_jax.models.backbones import backbone
 from evinsmos_jax.models.config import ModelConfig
-from evinsmos_jax.models.imagenet import REPOSITORIES, with_imagenet_backbones
 from evinsmos_jax.models.network import initial_variables
+from evinsmos_jax.models.paper.backbones import backbone
+from evinsmos_jax.models.paper.imagenet import REPOSITORIES, with_imagenet_backbones
 
 BAR = 1e-4
 """The largest error allowed, as a share of the largest feature."""

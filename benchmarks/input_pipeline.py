@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.preparation import prepare, write_recording
 from evinsmos_jax import presets
-from evinsmos_jax.data.pipeline import train_batches
+from evinsmos_jax.data.pipeline import dataset_batches
 from evinsmos_jax.data.workers import CORES
 
 SECONDS = 8
@@ -20,7 +20,7 @@ def samples_per_second(dataset: Path, workers: int) -> float:
     config = presets.paper()
     config.data.update(dir=str(dataset), workers=workers)
     config.loss.flow = "photometric"  # As on EVIMO.
-    with contextlib.closing(train_batches(config, 0)) as batches:
+    with contextlib.closing(dataset_batches(config, 0)) as batches:
         for _ in range(4 * workers + 4):  # Until the workers have started and their buffers are drained.
             next(batches)
         start, samples = time.perf_counter(), 0

@@ -58,8 +58,8 @@ def write_recording(folder: Path, frames: int, text: bool = False) -> None:
 
 def prepare(recording: Path, out: Path) -> tuple[float, float]:
     """Seconds, this process's imports aside, and the peak memory of the largest process in MB."""
-    from evinsmos_jax.data.own_recordings import find_jobs
-    from evinsmos_jax.data.writer import write_dataset
+    from evinsmos_jax.data.prepare.own_recordings import find_jobs
+    from evinsmos_jax.data.prepare.writer import write_dataset
     from evinsmos_jax.recordings.options import ReadOptions
 
     wall = time.perf_counter()

@@ -15,7 +15,7 @@ from evinsmos_jax.data.batch import Example
 from evinsmos_jax.evaluation.evaluate import apply_protocol
 from evinsmos_jax.evaluation.frame_scores import score_frame
 from evinsmos_jax.evaluation.report import make_report
-from evinsmos_jax.inference.detector import Detection
+from evinsmos_jax.inference.compiled_network import Detection
 
 
 def random_frame(seed: int, size: tuple[int, int], queries: int, flow: bool) -> tuple[Example, Detection]:

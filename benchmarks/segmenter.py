@@ -11,7 +11,7 @@ from benchmarks.commands import picture
 from benchmarks.side_by_side.timing import median_ms
 from evinsmos_jax.cli.recording_options import parse_size
 from evinsmos_jax.events.stream import Events
-from evinsmos_jax.inference.segmenter import Segmenter
+from evinsmos_jax.segmenter import Segmenter
 
 _WINDOW_US = 25_000
 

@@ -10,11 +10,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from evinsmos_jax.cli.recording_options import parse_size
-from evinsmos_jax.data.scenes.examples import scene_sequence
 from evinsmos_jax.inference.instances import Instances
-from evinsmos_jax.inference.segmenter import Segmenter
-from evinsmos_jax.inference.tracking import Tracked, Tracker
-from evinsmos_jax.recordings.sequence import IGNORED, Frame
+from evinsmos_jax.labels import IGNORED
+from evinsmos_jax.recordings.sequence import Frame
+from evinsmos_jax.scenes.sequences import scene_sequence
+from evinsmos_jax.segmenter import Segmenter
+from evinsmos_jax.tracking.tracker import Tracked, Tracker
 
 
 def track_true_masks(frames: Iterable[Frame], seed: int = 0) -> Iterator[Tracked]:

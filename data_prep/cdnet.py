@@ -14,10 +14,11 @@ import numpy as np
 from jaxtyping import UInt8
 
 from data_prep import converter
-from evinsmos_jax.data.shards import Job
+from evinsmos_jax.data.prepare.shards import Job
 from evinsmos_jax.errors import InputError
+from evinsmos_jax.labels import IGNORED
 from evinsmos_jax.recordings.images import read_image
-from evinsmos_jax.recordings.sequence import IGNORED, Sequence
+from evinsmos_jax.recordings.sequence import Sequence
 
 TRAIN_FRAMES = Path(__file__).with_name("cdnet_train_frames_50.json")
 _FPS = 30  # Only names the times: a grid does not depend on it.

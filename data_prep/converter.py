@@ -9,9 +9,9 @@ import numpy as np
 
 from evinsmos_jax.cli import dataset_options
 from evinsmos_jax.cli.local_paths import refuse_urls
+from evinsmos_jax.data.prepare.shards import Job
+from evinsmos_jax.data.prepare.writer import local_folder
 from evinsmos_jax.data.protocol import BENCHMARKS
-from evinsmos_jax.data.shards import Job
-from evinsmos_jax.data.writer import local_folder
 from evinsmos_jax.errors import InputError, command_line
 from evinsmos_jax.recordings.images import read_image, read_size
 from evinsmos_jax.recordings.sequence import Frame, Sequence
@@ -29,18 +29,18 @@ def convert(
     args: argparse.Namespace,
     find_jobs: Callable[[argparse.Namespace], list[Job]],
     benchmark: str,
-    layout: str,
+    expected: str,
 ) -> None:
     """Prepares what `find_jobs` finds, and stores the benchmark's protocol with it.
 
-    `layout` is what `--raw` should hold, for the error if nothing is found.
+    `expected` is what `--raw` should hold, for the error if nothing is found.
     """
     with command_line():
         refuse_urls(args)
         local_folder(args.out)  # Refuses a bucket before any download.
         jobs = find_jobs(args)
         if not jobs:
-            raise InputError(f"{args.raw} holds no {layout}; give the folder that does as --raw")
+            raise InputError(f"{args.raw} holds no {expected}; give the folder that does as --raw")
         dataset_options.write(jobs, args, BENCHMARKS[benchmark])
 
 

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from data_prep import converter
-from evinsmos_jax.data.shards import Job
+from evinsmos_jax.data.prepare.shards import Job
 from evinsmos_jax.recordings.images import read_labels
 from evinsmos_jax.recordings.sequence import Sequence
 

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Bool, Float32
 
 from data_prep import converter
-from evinsmos_jax.data.shards import Job
+from evinsmos_jax.data.prepare.shards import Job
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.stream import Events
 from evinsmos_jax.recordings.images import read_16_bit, read_image, read_labels, read_size

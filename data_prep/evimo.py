@@ -9,7 +9,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from data_prep import archives, converter
-from evinsmos_jax.data.shards import Job
+from evinsmos_jax.data.prepare.shards import Job
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.recordings.evimo import evimo_sequence
 

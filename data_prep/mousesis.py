@@ -18,10 +18,10 @@ import numpy as np
 from jaxtyping import UInt8
 
 from data_prep import converter
-from evinsmos_jax.data.shards import Job
+from evinsmos_jax.data.prepare.shards import Job
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.stream import Events
-from evinsmos_jax.recordings.images import as_rgb
+from evinsmos_jax.images import as_rgb
 from evinsmos_jax.recordings.refusals import check_size, refusing
 from evinsmos_jax.recordings.sequence import Frame, Sequence
 

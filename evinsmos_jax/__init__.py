@@ -7,15 +7,15 @@ if TYPE_CHECKING:
     from evinsmos_jax.errors import InputError
     from evinsmos_jax.events.stream import Events
     from evinsmos_jax.events.voxel import voxelize
-    from evinsmos_jax.inference.segmenter import Segmenter
     from evinsmos_jax.recordings.event_files import read_events
+    from evinsmos_jax.segmenter import Segmenter
 
 __all__ = ["Events", "InputError", "Segmenter", "read_events", "voxelize"]
 
 _HOMES = {
     "Events": "events.stream",
     "InputError": "errors",
-    "Segmenter": "inference.segmenter",
+    "Segmenter": "segmenter",
     "read_events": "recordings.event_files",
     "voxelize": "events.voxel",
 }

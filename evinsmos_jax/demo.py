@@ -9,11 +9,11 @@ from PIL import Image
 
 from evinsmos_jax import pictures, presets
 from evinsmos_jax.allocator import keep_freed_memory
-from evinsmos_jax.data.scenes.examples import scene_sequence
 from evinsmos_jax.errors import command_line
 from evinsmos_jax.events.voxel import voxelize
-from evinsmos_jax.inference.results import write_results
-from evinsmos_jax.inference.segmenter import Segmenter
+from evinsmos_jax.results.folder import write_results
+from evinsmos_jax.scenes.sequences import scene_sequence
+from evinsmos_jax.segmenter import Segmenter
 from evinsmos_jax.training.loop import train_and_evaluate
 
 SIZE = (144, 192)

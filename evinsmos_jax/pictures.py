@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from jaxtyping import Float, Integer, UInt8
 
-from evinsmos_jax.recordings.sequence import IGNORED
+from evinsmos_jax.labels import IGNORED
 
 _GOLDEN_TURN = 0.618034  # Steps of this much hue keep any run of labels far apart in colour.
 PALETTE = np.array(

@@ -1,4 +1,4 @@
-"""The one place where a computation takes another form on one kind of device than on the others."""
+"""What depends on the devices: the axis that joins them, and computations with a form for each kind."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,6 +6,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
+
+DEVICES = "devices"
+"""The name of the pmap axis over which a training step shares its batch."""
 
 
 def on_cpu(rewrite: Callable[..., Any], plain: Callable[..., Any], *operands: Any) -> Any:

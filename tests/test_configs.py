@@ -5,8 +5,8 @@ import pytest
 from configs.ablation import ROWS
 from evinsmos_jax import cli
 from evinsmos_jax.presets import PRESETS, flatten
+from evinsmos_jax.training.config_checks import check_config
 from evinsmos_jax.training.configuration import load_config
-from evinsmos_jax.training.validation import check_config
 
 ROOT = Path(__file__).parents[1]
 CONFIGS = ROOT / "configs"

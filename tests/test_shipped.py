@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from evinsmos_jax import Events, Segmenter
-from evinsmos_jax.data.scenes.examples import scene_sequence
 from evinsmos_jax.models.weights import SHIPPED
+from evinsmos_jax.scenes.sequences import scene_sequence
 
 SIZE = (96, 128)
 

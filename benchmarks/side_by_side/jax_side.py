@@ -13,10 +13,10 @@ from ml_collections import ConfigDict
 from benchmarks.side_by_side.cases import STAGES, Case, Work, inputs_of
 from evinsmos_jax.data.batch import Batch
 from evinsmos_jax.models import network
-from evinsmos_jax.models.decoders import MaskDecoder, MotionClassifier
-from evinsmos_jax.models.frozen import freeze
+from evinsmos_jax.models.kernels.folding import fold_weights
 from evinsmos_jax.models.outputs import Prediction, upsample
-from evinsmos_jax.models.paper import PaperNetwork
+from evinsmos_jax.models.paper.decoders import MaskDecoder, MotionClassifier
+from evinsmos_jax.models.paper.network import PaperNetwork
 from evinsmos_jax.models.weights import Weights, load_weights
 from evinsmos_jax.training.cpu_step import CpuStep
 from evinsmos_jax.training.state import new_state
@@ -29,8 +29,8 @@ def prepare(case: Case, config: ConfigDict, file: Path) -> Iterator[Work]:
     if case.task == "training":
         config.loss.update(flow="both", matcher="device" if case.form == "jax-device-matcher" else "host")
         return _training(config, weights, batch)
-    # As `Detector` does. PyTorch's compiler likewise freezes its weights.
-    weights = Weights(weights.config, freeze(weights.variables, case.device, network.compute_dtype()))
+    # As `CompiledNetwork` does. PyTorch's compiler likewise freezes its weights.
+    weights = Weights(weights.config, fold_weights(weights.variables, case.device, network.compute_dtype()))
     task = _inference if case.task == "inference" else _stages
     return task(weights, np.asarray(batch.image[:, 0]), np.asarray(batch.motion[:, 0]))
 

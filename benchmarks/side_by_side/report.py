@@ -39,7 +39,7 @@ def _setting(result: Result) -> list[str]:
 
 
 def _form(result: Result) -> str:
-    return result.case.form + " + CUDA graphs" * result.graphs
+    return f"{result.case.form} + CUDA graphs" if result.graphs else result.case.form
 
 
 def _ratios(ours: Result, results: list[Result]) -> list[str]:

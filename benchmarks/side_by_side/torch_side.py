@@ -25,10 +25,10 @@ def prepare(case: Case, config: ConfigDict, file: Path) -> Iterator[Work]:
     """Compiles now, then gives back the device's memory. The rest waits until the iterator is read."""
     form, device = FORMS[case.form], torch.device("cuda" if case.device == "gpu" else "cpu")
     _set_up(case)
-    layout = torch.contiguous_format if case.form == "eager" else torch.channels_last
+    memory_format = torch.contiguous_format if case.form == "eager" else torch.channels_last
     network = load_network(ModelConfig(**config.model), file)
-    network.to(device, memory_format=layout)  # type: ignore[call-overload]
-    batch = to_batch(inputs_of(case, config), device, layout)
+    network.to(device, memory_format=memory_format)  # type: ignore[call-overload]
+    batch = to_batch(inputs_of(case, config), device, memory_format)
 
     def infer(image: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
         with autocast(device, form.bf16):
@@ -69,11 +69,15 @@ def magnitude(output: Any) -> float:
     return output.float().abs().mean().item() if isinstance(output, Tensor) else magnitude(output[0])
 
 
-def to_batch(arrays: dict[str, np.ndarray], device: torch.device, layout: torch.memory_format) -> Batch:
+def to_batch(
+    arrays: dict[str, np.ndarray], device: torch.device, memory_format: torch.memory_format
+) -> Batch:
     """Our batch, with its axes in PyTorch's order."""
     tensors = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
     for name in ("image", "motion"):
-        tensors[name] = tensors[name].flatten(0, 1).permute(0, 3, 1, 2).contiguous(memory_format=layout)
+        tensors[name] = (
+            tensors[name].flatten(0, 1).permute(0, 3, 1, 2).contiguous(memory_format=memory_format)
+        )
     tensors["flow"] = tensors["flow"].permute(0, 3, 1, 2).contiguous()
     return Batch(**tensors)
 

@@ -4,8 +4,8 @@ import argparse
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from evinsmos_jax.data.prepare.shards import Job
     from evinsmos_jax.data.protocol import Protocol
-    from evinsmos_jax.data.shards import Job
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def write(jobs: "list[Job]", args: argparse.Namespace, protocol: "Protocol") -> None:
     """Prepares the dataset, draws its contact sheet and says what it holds."""
-    from evinsmos_jax.data import report, writer
+    from evinsmos_jax.data.prepare import report, writer
 
     index = writer.write_dataset(jobs, args.out, args.bins, args.window_fraction, protocol)
     print(report.summary(index))

@@ -44,8 +44,8 @@ def run(args: argparse.Namespace) -> None:
     from evinsmos_jax.evaluation.coco import coco_writer
     from evinsmos_jax.evaluation.evaluate import evaluate
     from evinsmos_jax.evaluation.report import format_report, format_settings
-    from evinsmos_jax.inference.new_files import new_path
     from evinsmos_jax.models.weights import load_weights
+    from evinsmos_jax.new_files import new_path
 
     keep_freed_memory()
     use_compilation_cache()
@@ -87,7 +87,7 @@ def _examples(args: argparse.Namespace, weights: "Weights") -> Sequence["Example
             raise InputError(f"--data is {args.data}; the built-in scenes are {' and '.join(_SCENES)}")
         if args.sequences or args.split != "eval":
             raise InputError(f"{args.data} has no sequences or splits to choose; use --count and --size")
-        from evinsmos_jax.data.scenes.examples import scene_examples
+        from evinsmos_jax.data.scene_examples import scene_examples
 
         kind = args.data.removeprefix("scenes:")
         return scene_examples(kind, args.size or (96, 128), weights.config, args.count or 256)

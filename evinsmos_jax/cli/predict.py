@@ -28,12 +28,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from tqdm import tqdm
 
-    from evinsmos_jax.inference.results import check_empty, write_results
-    from evinsmos_jax.inference.segmenter import Segmenter
-    from evinsmos_jax.inference.tracking import Tracked, Tracker
     from evinsmos_jax.models.weights import load_weights
     from evinsmos_jax.recordings.images import read_flo
     from evinsmos_jax.recordings.sources import open_recording
+    from evinsmos_jax.results.folder import check_empty, write_results
+    from evinsmos_jax.segmenter import Segmenter
+    from evinsmos_jax.tracking.tracker import Tracked, Tracker
 
     check_empty(args.out)
     recording = open_recording(args.input, dataclasses.replace(recording_options.options(args), labels=False))

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from evinsmos_jax.data.own_recordings import find_jobs
+    from evinsmos_jax.data.prepare.own_recordings import find_jobs
     from evinsmos_jax.data.protocol import NO_PROTOCOL
 
     jobs = find_jobs(args.source, recording_options.options(args), args.eval)

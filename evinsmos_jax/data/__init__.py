@@ -1,1 +1,1 @@
-"""Prepared datasets, the input pipeline and the built-in scenes."""
+"""Feeds training and evaluation, from prepared datasets or from the built-in scenes."""

@@ -3,13 +3,12 @@
 import dataclasses
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from jax import Array
 from jaxtyping import Float32, UInt8
 
 from evinsmos_jax.data.protocol import NO_PROTOCOL, Protocol
-from evinsmos_jax.recordings.sequence import IGNORED
+from evinsmos_jax.models.config import ModelConfig
 
 
 class Batch(NamedTuple):
@@ -42,10 +41,10 @@ class Example:
     """How the frame's dataset is scored. None for a dataset of format version 1, which does not say."""
 
 
-def renumber(labels: UInt8[np.ndarray, "H W"], min_pixels: int = 0) -> UInt8[np.ndarray, "H W"]:
-    """Numbers the objects 1 to n, in their order. Those of under `min_pixels` become background."""
-    kept = np.bincount(labels.ravel(), minlength=256) >= max(min_pixels, 1)
-    kept[0] = False
-    table = np.cumsum(kept) * kept
-    table[IGNORED] = IGNORED
-    return cv2.LUT(labels, table.astype(np.uint8))
+def resolve_flow_loss(choice: str, model: ModelConfig, has_flow_labels: bool) -> str:
+    """The flow loss that a value of `loss.flow` comes to, which decides the targets that a batch holds."""
+    if not model.predicts_flow:
+        return "none"
+    if choice != "auto":
+        return choice
+    return "supervised" if has_flow_labels else model.traits.flow_loss_without_labels

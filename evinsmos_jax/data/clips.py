@@ -6,15 +6,15 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from evinsmos_jax.data.augment import Look, View
-from evinsmos_jax.data.batch import Batch, renumber
-from evinsmos_jax.data.inputs import MotionInput
-from evinsmos_jax.data.layout import CONTEXT, MAX_CLIP
+from evinsmos_jax.data.batch import Batch, resolve_flow_loss
+from evinsmos_jax.data.inputs import StoredMotion
 from evinsmos_jax.data.protocol import configured_protocol
 from evinsmos_jax.data.records import Dataset, Place
+from evinsmos_jax.data.schema import CONTEXT, MAX_CLIP
 from evinsmos_jax.errors import InputError
+from evinsmos_jax.images import as_grey
+from evinsmos_jax.labels import IGNORED, renumber
 from evinsmos_jax.models.config import ModelConfig
-from evinsmos_jax.recordings.images import as_grey
-from evinsmos_jax.recordings.sequence import IGNORED
 
 
 class Clips:
@@ -27,18 +27,15 @@ class Clips:
         self._flips, self._jitter = data.flips, data.colour_jitter
         protocol = configured_protocol(self._dataset.protocol, data)
         self._min_pixels = protocol.min_object_pixels
-        self._channels = model.motion_channels
-        flow = config.loss.flow
-        if flow == "auto":  # The step follows the targets that a batch holds.
-            unlabelled = "none" if model.architecture == "fast" else "photometric"
-            flow = "supervised" if self._dataset.has_flow else unlabelled
-        self._supervised = model.predicts_flow and flow in ("supervised", "both")
-        self._photometric = model.predicts_flow and flow in ("photometric", "both")
+        self._motion_kind, self._channels = model.motion_input, model.motion_channels
+        flow_loss = resolve_flow_loss(config.loss.flow, model, self._dataset.has_flow)
+        self._supervised = flow_loss in ("supervised", "both")
+        self._photometric = flow_loss in ("photometric", "both")
         self._check_settings()
         self._places = self._select(protocol.min_clip_pixels)
         self._check_objects(data.max_objects)
         reached = (member for place in self._places for member in place.clip(self._frames))
-        self._motion = MotionInput(self._dataset, model, data.input_flow_dir, reached)
+        self._motion = StoredMotion(self._dataset, model, data.input_flow_dir, reached)
 
     def __len__(self) -> int:
         return len(self._places)
@@ -69,7 +66,7 @@ class Clips:
         def picture(source: np.ndarray) -> np.ndarray:
             return look.image(view.image(source)) if look else view.image(source)
 
-        move = {"grid": view.nearest, "next_image": picture, "flow": view.flow}[self._motion.kind]
+        move = {"grid": view.nearest, "next_image": picture, "flow": view.flow}[self._motion_kind]
         for k, (member, record) in enumerate(zip(clip, records, strict=True)):
             image[k][seen] = picture(record.image)
             motion[k][seen] = move(self._motion(member, record))

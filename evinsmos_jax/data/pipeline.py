@@ -9,13 +9,14 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
-from evinsmos_jax.data.batch import Batch, Example, renumber
+from evinsmos_jax.data.batch import Batch, Example
 from evinsmos_jax.data.clips import Clips
-from evinsmos_jax.data.inputs import MotionInput
+from evinsmos_jax.data.inputs import StoredMotion
 from evinsmos_jax.data.protocol import Protocol
 from evinsmos_jax.data.records import Dataset, Place, evenly_spaced
 from evinsmos_jax.data.workers import CORES, start_worker
 from evinsmos_jax.errors import InputError
+from evinsmos_jax.labels import renumber
 from evinsmos_jax.models.config import ModelConfig
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ _MIN_WORKERS = 5  # Fewer processes, copying each batch to shared memory, lose t
 _MAX_WORKERS = 12  # Each holds about three batches in memory.
 
 
-def train_batches(
+def dataset_batches(
     config: ConfigDict, start_step: int, shard: tuple[int, int] = (0, 1)
 ) -> "grain.DatasetIterator[Batch]":
     """Endless batches from `start_step` on, each a function of the seed and the step alone.
@@ -86,13 +87,13 @@ def examples(
         if limit < 1:
             raise InputError(f"the limit on frames is {limit}; give at least 1")
         places = evenly_spaced(places, limit)
-    motion = MotionInput(dataset, model, input_flow_dir, places)
+    motion = StoredMotion(dataset, model, input_flow_dir, places)
     return _Examples(dataset, places, motion, protocol or dataset.protocol)
 
 
 class _Examples(Sequence[Example]):
     def __init__(
-        self, dataset: Dataset, places: list[Place], motion: MotionInput, protocol: Protocol | None
+        self, dataset: Dataset, places: list[Place], motion: StoredMotion, protocol: Protocol | None
     ) -> None:
         self._dataset, self._places, self._motion, self._protocol = dataset, places, motion, protocol
 

@@ -11,7 +11,7 @@ from etils import epath
 from jaxtyping import UInt8
 
 from evinsmos_jax.buckets import in_bucket, locate
-from evinsmos_jax.data.layout import Index, Record, StoredFrame, StoredSequence
+from evinsmos_jax.data.schema import Index, Record, StoredFrame, StoredSequence
 from evinsmos_jax.errors import InputError
 
 

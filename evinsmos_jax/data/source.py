@@ -18,17 +18,17 @@ from ml_collections import ConfigDict
 from evinsmos_jax.buckets import in_bucket, locate
 from evinsmos_jax.data.batch import Batch, Example
 from evinsmos_jax.data.protocol import MINIMUMS, NO_PROTOCOL, configured_protocol
-from evinsmos_jax.data.scenes.batches import scene_batches
-from evinsmos_jax.data.scenes.examples import scene_examples
-from evinsmos_jax.data.scenes.kinds import scene_kind
+from evinsmos_jax.data.scene_batches import scene_batches
+from evinsmos_jax.data.scene_examples import scene_examples
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.voxel import BINS
 from evinsmos_jax.models.config import ModelConfig
-from evinsmos_jax.models.layers import DEVICES
+from evinsmos_jax.platforms import DEVICES
+from evinsmos_jax.scenes.kinds import scene_kind
 
 if TYPE_CHECKING:
-    from evinsmos_jax.data.layout import Index, Record
     from evinsmos_jax.data.records import Dataset
+    from evinsmos_jax.data.schema import Index, Record
 
 log = logging.getLogger(__name__)
 
@@ -105,11 +105,11 @@ def training_batches(config: ConfigDict, start_step: int) -> Generator[Batch, No
             kind, data.crop, data.frames, model, config.train.batch_size, config.seed, start_step
         )
         return
-    from evinsmos_jax.data.pipeline import train_batches
+    from evinsmos_jax.data.pipeline import dataset_batches
 
     with contextlib.ExitStack() as stack:
         with _children_deaf_to_signals():
-            batches: Any = train_batches(config, start_step, (jax.process_index(), jax.process_count()))
+            batches: Any = dataset_batches(config, start_step, (jax.process_index(), jax.process_count()))
             stack.enter_context(contextlib.closing(batches))
             # One batch ahead, so that its copy to the devices overlaps the step before.
             loader = stack.enter_context(futures.ThreadPoolExecutor(1))
@@ -163,7 +163,7 @@ def evaluation_examples(config: ConfigDict) -> Sequence[Example]:
 
 def _index(path: str, config: ConfigDict, window_fraction: float = 1.0) -> "Index":
     _require(path, config.data.prepare_command, config.model.bins, window_fraction)
-    from evinsmos_jax.data.layout import Index
+    from evinsmos_jax.data.schema import Index
 
     return Index.read(locate(path))
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from evinsmos_jax.data.batch import Example
 from evinsmos_jax.evaluation.frame_scores import object_masks, ranked_masks
-from evinsmos_jax.inference import rle
-from evinsmos_jax.inference.detector import Detection
-from evinsmos_jax.inference.new_files import json_list
+from evinsmos_jax.inference.compiled_network import Detection
+from evinsmos_jax.new_files import json_list
+from evinsmos_jax.results import rle
 
 _CATEGORY = {"id": 1, "name": "moving object"}
 

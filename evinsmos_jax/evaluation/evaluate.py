@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 import jax
 import numpy as np
 
-from evinsmos_jax.data.batch import Example, renumber
+from evinsmos_jax.data.batch import Example
 from evinsmos_jax.data.protocol import NO_PROTOCOL, Protocol, stand_in_for_unrecorded
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.evaluation.frame_scores import score_frame
 from evinsmos_jax.evaluation.report import make_report
-from evinsmos_jax.inference.detector import Detection, Detector
+from evinsmos_jax.inference.compiled_network import CompiledNetwork, Detection
+from evinsmos_jax.labels import IGNORED, renumber
 from evinsmos_jax.models.weights import Weights
-from evinsmos_jax.recordings.sequence import IGNORED
 
 _SCORING_MINIMUMS = ("min_frame_pixels", "min_object_pixels")
 
@@ -43,11 +43,11 @@ def evaluate(
     if not recorded:
         protocol = stand_in_for_unrecorded(protocol)
     minimums = {key: getattr(protocol, key) for key in _SCORING_MINIMUMS}
-    detector = Detector(weights, jax.local_devices(), threshold, batch_size)
+    network = CompiledNetwork(weights, jax.local_devices(), threshold, batch_size)
 
     scores = []
-    for batch in _batches(apply_protocol(examples, **minimums), detector.batch_size):
-        detections = detector(
+    for batch in _batches(apply_protocol(examples, **minimums), network.batch_size):
+        detections = network(
             [example.image for example in batch],
             [example.motion for example in batch],
             flow=weights.config.predicts_flow and any(example.flow is not None for example in batch),
@@ -57,7 +57,7 @@ def evaluate(
             scores.append(score_frame(example, found))
             if on_frame:
                 on_frame(example, found)
-    settings = {"threshold": detector.threshold, "precision": detector.precision, "protocol": protocol.name}
+    settings = {"threshold": network.threshold, "precision": network.precision, "protocol": protocol.name}
     return make_report(scores, protocol.reports_j) | {"settings": settings | minimums}
 
 

@@ -7,8 +7,8 @@ from jaxtyping import Bool, Float, UInt8
 
 from evinsmos_jax.data.batch import Example
 from evinsmos_jax.evaluation.average_precision import Matches, match
-from evinsmos_jax.inference.detector import Detection
-from evinsmos_jax.recordings.sequence import IGNORED
+from evinsmos_jax.inference.compiled_network import Detection
+from evinsmos_jax.labels import IGNORED
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

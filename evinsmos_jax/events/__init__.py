@@ -1,1 +1,1 @@
-"""The event type, the voxel grid and the event simulator."""
+"""The event type, the voxel grid, the event simulator and filters for a sensor's faults."""

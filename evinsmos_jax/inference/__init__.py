@@ -1,1 +1,1 @@
-"""From weights to masks, tracks, pictures and exports."""
+"""One window in, instances out; and exports that do the same elsewhere."""

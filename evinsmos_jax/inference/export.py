@@ -14,11 +14,11 @@ from jax import Array
 from jaxtyping import Float32, UInt8
 
 from evinsmos_jax.errors import InputError
-from evinsmos_jax.inference.new_files import new_path
 from evinsmos_jax.inference.onnx_model import run_onnx, write_onnx
 from evinsmos_jax.models import network
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.weights import Weights, load_weights, save_weights
+from evinsmos_jax.new_files import new_path
 from evinsmos_jax.recordings.refusals import check_size
 
 FORMAT_VERSION = 1

@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from evinsmos_jax.losses.masks import Targets
 from evinsmos_jax.losses.reduction import share_of_mean
-from evinsmos_jax.models.layers import DEVICES
+from evinsmos_jax.platforms import DEVICES
 
 REGION_TEMPERATURE = 0.2
 

@@ -7,17 +7,20 @@ from jaxtyping import Float
 
 from evinsmos_jax.losses.masks import Targets, dice_loss
 from evinsmos_jax.losses.reduction import share_of_mean
+from evinsmos_jax.losses.settings import LossSettings
 from evinsmos_jax.sampling import pixel_positions
 
 
-def foreground_loss(logits: Float[Array, "B h w"], targets: Targets) -> Float[Array, ""]:
-    """Cross-entropy against the union of the objects, times five, plus its dice loss where there are any."""
+def foreground_loss(
+    logits: Float[Array, "B h w"], targets: Targets, settings: LossSettings
+) -> Float[Array, ""]:
+    """Weighted cross-entropy against the union of the objects, plus its dice loss where there are any."""
     union, occupied = targets.masks.sum(axis=1), targets.valid.any(axis=1)
     entropy = targets.known * jax.nn.softplus(logits) - union * logits
     dice = dice_loss(logits[None, :, None], targets._replace(masks=union[:, None])).ravel()
-    return 5 * share_of_mean(entropy.sum(), targets.known.sum()) + share_of_mean(
-        jnp.sum(occupied * dice), occupied.sum()
-    )
+    mean_entropy = share_of_mean(entropy.sum(), targets.known.sum())
+    mean_dice = share_of_mean(jnp.sum(occupied * dice), occupied.sum())
+    return settings.foreground_entropy_weight * mean_entropy + settings.foreground_dice_weight * mean_dice
 
 
 def centre_loss(logits: Float[Array, "B h w"], targets: Targets) -> Float[Array, ""]:

@@ -8,10 +8,10 @@ import optax
 from jax import Array
 from jaxtyping import Bool, Float, UInt8
 
+from evinsmos_jax.labels import IGNORED
 from evinsmos_jax.losses.matcher import match
 from evinsmos_jax.losses.reduction import share_of_mean
 from evinsmos_jax.losses.settings import LossSettings
-from evinsmos_jax.recordings.sequence import IGNORED
 
 FOCAL_ALPHA = 0.25
 
@@ -43,9 +43,9 @@ def _pair_sums(masks: Float[Array, "B N h w"], maps: Float[Array, "L B Q h w"]) 
 
 def focal_loss(logits: Float[Array, "L B Q h w"], targets: Targets) -> Float[Array, "L B N Q"]:
     """The focal loss (gamma 2) of every query against every object, as a mean over known pixels."""
-    probability, surprise = jax.nn.sigmoid(logits), jax.nn.softplus(logits)
-    if_object = FOCAL_ALPHA * (1 - probability) ** 2 * (surprise - logits)
-    if_background = (1 - FOCAL_ALPHA) * probability**2 * surprise
+    probability, softplus = jax.nn.sigmoid(logits), jax.nn.softplus(logits)
+    if_object = FOCAL_ALPHA * (1 - probability) ** 2 * (softplus - logits)
+    if_background = (1 - FOCAL_ALPHA) * probability**2 * softplus
     known = targets.known[:, None]
     total = (
         _pair_sums(targets.masks, if_object - if_background)

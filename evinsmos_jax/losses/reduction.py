@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from evinsmos_jax.models.layers import DEVICES
+from evinsmos_jax.platforms import DEVICES
 
 
 def share_of_mean(total: Array, count: Array) -> Array:

@@ -22,9 +22,17 @@ class LossSettings:
     photometric_gain: float = 20.0
     """A further weight on Eq. 11, whose gradient is far smaller than that of Eq. 10. The paper has none."""
     flow: str = "supervised"
+    """Which of Eq. 10 and 11 apply. `data.batch.resolve_flow_loss` says what "auto" stands for."""
     matcher: str = "host"
 
+    # The rest weighs outputs that only the fast model has.
+    coarser_flow_weight: float = 0.5
+    """How much each level of flow counts against the next finer one."""
+    foreground_entropy_weight: float = 5.0
+    foreground_dice_weight: float = 1.0
+    centre_weight: float = 0.3
+
     def __post_init__(self) -> None:
-        check_choice("loss.flow", self.flow, ("supervised", "photometric", "both", "none"))
+        check_choice("loss.flow", self.flow, ("auto", "supervised", "photometric", "both", "none"))
         check_choice("loss.contrastive", self.contrastive, ("regions", "clips"))
         check_choice("loss.matcher", self.matcher, ("host", "device"))

@@ -5,14 +5,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from evinsmos_jax.data.batch import Batch
+from evinsmos_jax.labels import IGNORED
 from evinsmos_jax.losses.contrastive import clip_contrastive_loss, region_contrastive_loss
 from evinsmos_jax.losses.dense import centre_loss, foreground_loss
 from evinsmos_jax.losses.flow import photometric_flow_loss, supervised_flow_loss
 from evinsmos_jax.losses.masks import Targets, make_targets, segmentation_losses
 from evinsmos_jax.losses.settings import LossSettings
-from evinsmos_jax.models.layers import DEVICES
 from evinsmos_jax.models.outputs import Outputs, upsample_flow
-from evinsmos_jax.recordings.sequence import IGNORED
+from evinsmos_jax.platforms import DEVICES
 
 
 def loss_terms(outputs: Outputs, batch: Batch, objects: int, settings: LossSettings) -> dict[str, Array]:
@@ -27,7 +27,7 @@ def loss_terms(outputs: Outputs, batch: Batch, objects: int, settings: LossSetti
 
     for level in range(len(outputs.flows)):
         flow = upsample_flow(outputs, level, labels.shape[1:])
-        weight = settings.flow_weight / 2 ** (len(outputs.flows) - 1 - level)  # Coarser levels count less.
+        weight = settings.flow_weight * settings.coarser_flow_weight ** (len(outputs.flows) - 1 - level)
         if settings.flow in ("supervised", "both"):
             error = supervised_flow_loss(flow, jnp.asarray(batch.flow))
             terms["flow"] = terms.get("flow", 0) + weight * error
@@ -36,9 +36,9 @@ def loss_terms(outputs: Outputs, batch: Batch, objects: int, settings: LossSetti
             terms["photometric"] = terms.get("photometric", 0) + settings.photometric_gain * weight * error
 
     if outputs.foreground_logits is not None and outputs.centre_logits is not None:
-        terms["foreground"] = foreground_loss(outputs.foreground_logits, targets)
+        terms["foreground"] = foreground_loss(outputs.foreground_logits, targets, settings)
         coarse = _coarse_targets(outputs, labels, objects, outputs.centre_logits.shape[1:])
-        terms["centres"] = 0.3 * centre_loss(outputs.centre_logits, coarse)
+        terms["centres"] = settings.centre_weight * centre_loss(outputs.centre_logits, coarse)
     return terms
 
 

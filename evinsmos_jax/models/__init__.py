@@ -1,1 +1,1 @@
-"""The networks, their parts and their stored weights."""
+"""What both networks share: their config, layers, outputs and stored weights."""

@@ -4,11 +4,11 @@ import dataclasses
 
 from evinsmos_jax.errors import InputError, check_choice
 from evinsmos_jax.events.voxel import BINS
+from evinsmos_jax.models.architectures import ARCHITECTURES, Architecture
 
 CHOICES = {
-    "architecture": ("paper", "fast"),
+    "architecture": tuple(ARCHITECTURES),
     "backbone": ("resnet50", "resnet50_dcn", "mobilenetv2"),
-    "inputs": ("image_events", "events", "two_images", "image_flow", "image"),
     "attention": ("both", "texture", "motion", "none"),
 }
 
@@ -54,8 +54,12 @@ class ModelConfig:
         if not 0 <= self.threshold < 1:
             raise InputError(f"the threshold is {self.threshold}; give a probability, from 0 to below 1")
         object.__setattr__(self, "threshold", float(self.threshold))  # So that NumPy's can be stored.
-        if self.architecture == "fast" and self.inputs != "image_events":
-            raise InputError(f"model.inputs is {self.inputs!r}; the fast model takes 'image_events' alone")
+        check_choice(f"model.inputs of the {self.architecture} model", self.inputs, self.traits.inputs)
+
+    @property
+    def traits(self) -> Architecture:
+        """What this model's architecture declares."""
+        return ARCHITECTURES[self.architecture]
 
     def with_threshold(self, threshold: float | None) -> "ModelConfig":
         """None keeps the model's own."""
@@ -77,8 +81,8 @@ class ModelConfig:
     @property
     def needs_image(self) -> bool:
         """If not, an all-zero image stands for a missing one."""
-        return self.architecture != "fast" and self.inputs != "events"
+        return not self.traits.image_is_optional and self.inputs != "events"
 
     @property
     def predicts_flow(self) -> bool:
-        return self.architecture == "fast" or self.flow_head
+        return self.traits.always_predicts_flow or self.flow_head

@@ -10,28 +10,18 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from evinsmos_jax.models import convolution, moments
-from evinsmos_jax.models.depthwise import depthwise
-from evinsmos_jax.platforms import fenced, on_cpu, stored
-
-DEVICES = "devices"
-"""The name of the training step's pmap axis."""
-PREPARED = "prepared"
-"""The collection of what `frozen.freeze` works out from the weights ahead of time. It may be absent."""
-NORM_EPSILON = 1e-5
-FROM_ZERO = "_delta"
-"""A layer whose name ends so gives a correction, and starts at zero."""
+from evinsmos_jax.models.initialisers import lecun_normal
+from evinsmos_jax.models.kernels import convolution, moments
+from evinsmos_jax.models.kernels.depthwise import depthwise
+from evinsmos_jax.models.kernels.folding import FOLDED, NORM_EPSILON
+from evinsmos_jax.platforms import DEVICES, fenced, on_cpu, stored
 
 
-def suits_bfloat16(shape: tuple[int, ...]) -> bool:
-    """Whether a parameter may be held in bfloat16. Norms and the heads for scores and flow need float32."""
-    return len(shape) > 1 and shape[-1] > 2
-
-
-def dense(x: Float[Array, "... C"], features: int, name: str) -> Float[Array, "... D"]:
+def dense(
+    x: Float[Array, "... C"], features: int, name: str, kernel_init: Callable = lecun_normal
+) -> Float[Array, "... D"]:
     """A linear layer, which on a map is a 1x1 convolution."""
-    init = nn.initializers.zeros if name.endswith(FROM_ZERO) else nn.initializers.lecun_normal()
-    return convolution.as_matrix(nn.Dense(features, dtype=x.dtype, kernel_init=init, name=name), x)
+    return convolution.as_matrix(nn.Dense(features, dtype=x.dtype, kernel_init=kernel_init, name=name), x)
 
 
 def layer_norm(x: Float[Array, "... C"], name: str) -> Float[Array, "... C"]:
@@ -62,7 +52,7 @@ class Kernel(nn.Module):
 
     @nn.compact
     def __call__(self) -> Array:
-        return self.param("kernel", nn.initializers.lecun_normal(), self.shape)
+        return self.param("kernel", lecun_normal, self.shape)
 
 
 class KernelAndBias(nn.Module):
@@ -72,7 +62,7 @@ class KernelAndBias(nn.Module):
 
     @nn.compact
     def __call__(self) -> tuple[Float[Array, "C D"], Float[Array, " D"]]:
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), self.shape)
+        kernel = self.param("kernel", lecun_normal, self.shape)
         return kernel, self.param("bias", nn.initializers.zeros, self.shape[1:])
 
 
@@ -101,7 +91,7 @@ class Conv(nn.Module):
     ) -> Float[Array, "B h w D"]:
         """The result passes through `norm`, which is folded into the kernel wherever it can be."""
         channels = (1, x.shape[-1]) if self.features is None else (x.shape[-1], self.features)
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), (self.size, self.size, *channels))
+        kernel = self.param("kernel", lecun_normal, (self.size, self.size, *channels))
         if norm is None:
             return self._convolve(x, kernel)
         if not norm.measures:
@@ -119,7 +109,7 @@ class Conv(nn.Module):
         if self.features is None:
             return depthwise(x, kernel, self.stride)
         if not self.deformable:
-            return convolution.convolve(x, kernel, self.stride, self.get_variable(PREPARED, "kernel"))
+            return convolution.convolve(x, kernel, self.stride, self.get_variable(FOLDED, "kernel"))
         steer = nn.Conv(
             27, (3, 3), self.stride, 1, dtype=x.dtype, kernel_init=nn.initializers.zeros, name="steer_delta"
         )(x)
@@ -141,7 +131,7 @@ class QueryConv(nn.Module):
     def __call__(
         self, x: Float[Array, "B H W C"], bias: Float[Array, " D"], queries: Float[Array, "B Q D"]
     ) -> Float[Array, "B Q H W"]:
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), (3, 3, x.shape[-1], len(bias)))
+        kernel = self.param("kernel", lecun_normal, (3, 3, x.shape[-1], len(bias)))
         return convolution.query_convolution(queries, x, kernel.astype(x.dtype), bias.astype(x.dtype))
 
 
@@ -167,8 +157,8 @@ class BatchNorm(nn.Module):
 
         The gain is None where it has been folded into the kernel ahead of time.
         """
-        if self.has_variable(PREPARED, "shift"):
-            return None, self.get_variable(PREPARED, "shift")
+        if self.has_variable(FOLDED, "shift"):
+            return None, self.get_variable(FOLDED, "shift")
         scale = self.param("scale", nn.initializers.ones, (channels,))
         bias = self.param("bias", nn.initializers.zeros, (channels,))
         kept_mean = self.variable("batch_stats", "mean", jnp.zeros, channels)

@@ -1,7 +1,10 @@
 """The way in to either architecture: build it, initialise it, run it."""
 
+import contextlib
 import functools
 import math
+from collections.abc import Iterator
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -14,27 +17,21 @@ from jaxtyping import Float, UInt8
 
 from evinsmos_jax.errors import InputError, check_choice
 from evinsmos_jax.models.config import ModelConfig
-from evinsmos_jax.models.fast import FastNetwork
-from evinsmos_jax.models.layers import FROM_ZERO
-from evinsmos_jax.models.outputs import Outputs, Prediction
-from evinsmos_jax.models.paper import PaperNetwork
+from evinsmos_jax.models.fast.network import FastNetwork
+from evinsmos_jax.models.initialisers import NormalDraw
+from evinsmos_jax.models.outputs import Outputs, Prediction, mask_nms
+from evinsmos_jax.models.paper.network import PaperNetwork
 
 _NEVER = -1e4  # Log-odds whose probability is exactly zero in float32.
-_MISFITS = (
-    errors.ScopeCollectionNotFound,
-    errors.ScopeParamNotFoundError,
-    errors.ScopeParamShapeError,
-    errors.ScopeVariableNotFoundError,
-)
-
-
-def misfit(detail: str) -> InputError:
-    return InputError(f"the model's tensors do not fit its own config ({detail}); export the model again")
 
 
 def build(config: ModelConfig, dtype: DTypeLike = jnp.float32, remat: bool = False) -> nn.Module:
     """A module from clips of images and of motion inputs to `Outputs`."""
-    return FastNetwork(config, dtype) if config.architecture == "fast" else PaperNetwork(config, dtype, remat)
+    builders = {
+        "paper": lambda: PaperNetwork(config, dtype, remat),
+        "fast": lambda: FastNetwork(config, dtype),
+    }
+    return builders[config.architecture]()
 
 
 def compute_dtype(precision: str = "auto") -> DTypeLike:
@@ -46,33 +43,63 @@ def compute_dtype(precision: str = "auto") -> DTypeLike:
 
 
 @functools.cache
-def variable_shapes(config: ModelConfig) -> dict:
-    """The tree of `initial_variables`, without the values."""
+def _initialiser(config: ModelConfig) -> Any:
+    """Flax's `init` as a function of a key. It is traced once, however it is used."""
 
-    def initialise() -> dict:
+    def initialise(key: Array) -> dict:
         image = jnp.zeros((1, 1, 32, 32, 3), jnp.uint8)
         motion = jnp.zeros((1, 1, 32, 32, config.motion_channels))
-        return dict(build(config).init(jax.random.key(0), image, motion, flow=config.predicts_flow))
+        return dict(build(config).init(key, image, motion, flow=config.predicts_flow))
 
-    return jax.eval_shape(initialise)
+    return jax.jit(initialise)
+
+
+def _declared_variables(config: ModelConfig) -> dict:
+    return _initialiser(config).eval_shape(jax.random.key(0))
+
+
+def variable_shapes(config: ModelConfig) -> dict:
+    """The tree of `initial_variables`, without the values."""
+    return nn.meta.unbox(_declared_variables(config))
 
 
 def initial_variables(config: ModelConfig, seed: int = 0) -> dict:
-    """Random parameters and fresh batch statistics, distributed as the modules declare them.
+    """Fresh parameters and batch statistics on the host, each from its layer's own initialiser."""
+    random, declared = np.random.default_rng(seed), traverse_util.flatten_dict(_declared_variables(config))
+    drawn = {
+        path: random.standard_normal(leaf.value.shape, np.float32) / math.sqrt(leaf.inverse_variance)
+        for path, leaf in declared.items()
+        if isinstance(leaf, NormalDraw)
+    }
 
-    They are drawn in NumPy because compiling the initialisers takes longer than compiling the network.
-    """
-    random = np.random.default_rng(seed)
+    @jax.jit
+    def others(key: Array) -> dict:
+        """Only these are compiled. In the project's own layers, they are all constants."""
+        flat = traverse_util.flatten_dict(_initialiser(config)(key))
+        return {path: value for path, value in flat.items() if path not in drawn}
 
-    def draw(path: tuple, shape: tuple[int, ...]) -> np.ndarray:
-        if path[-1] == "queries":
-            return random.standard_normal(shape, np.float32)
-        if path[-1] == "kernel" and not path[-2].endswith(FROM_ZERO):
-            return random.standard_normal(shape, np.float32) / math.sqrt(math.prod(shape[:-1]))
-        return np.full(shape, path[-1] in ("scale", "variance"), np.float32)
+    return traverse_util.unflatten_dict(drawn | jax.tree.map(np.array, others(jax.random.key(seed))))
 
-    drawn = traverse_util.path_aware_map(lambda path, leaf: draw(path, leaf.shape), variable_shapes(config))
-    return dict(drawn)
+
+def check_variables(config: ModelConfig, variables: dict, source: str = "it") -> None:
+    """Refuses variables that lack a tensor which the config's network needs, or have it in another shape."""
+    stored = traverse_util.flatten_dict(variables)
+    for path, wanted in traverse_util.flatten_dict(variable_shapes(config)).items():
+        if np.shape(stored.get(path)) != wanted.shape:
+            raise InputError(
+                f"the model's tensors do not fit its own config ({source} has no {'/'.join(path)} of shape "
+                f"{wanted.shape}); export the model again"
+            ) from None
+
+
+@contextlib.contextmanager
+def blaming_variables(config: ModelConfig, variables: dict) -> Iterator[None]:
+    """Runs `check_variables` only if the block fails, since the check takes a second to trace the network."""
+    try:
+        yield
+    except (errors.FlaxError, LookupError, TypeError, ValueError):
+        check_variables(config, variables)
+        raise
 
 
 def run(
@@ -85,15 +112,15 @@ def run(
     dtype: DTypeLike = jnp.float32,
 ) -> Outputs:
     """The network's answer for single frames. A grid without events holds no moving object."""
-    try:
+    with blaming_variables(config, variables):
         outputs = build(config, dtype).apply(variables, image[:, None], motion[:, None], flow=flow)
-    except _MISFITS as error:  # Found here, since a check on loading would trace the network once more.
-        raise misfit(str(error).split(" (http")[0].rstrip(".")) from None
     assert isinstance(outputs, Outputs)
-    moving_logits = outputs.moving_logits[-1:]
+    moving_logits, mask_logits = outputs.moving_logits[-1:], outputs.mask_logits[-1:]
+    if config.traits.needs_mask_nms:
+        moving_logits = mask_nms(moving_logits, mask_logits)
     if config.reads_events:
         moving_logits = jnp.where(jnp.max(motion, axis=(1, 2, 3))[:, None] > 0, moving_logits, _NEVER)
-    return Outputs(moving_logits, outputs.mask_logits[-1:], outputs.stride, outputs.flows[-1:])
+    return Outputs(moving_logits, mask_logits, outputs.stride, outputs.flows[-1:])
 
 
 def predict(

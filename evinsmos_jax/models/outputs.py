@@ -25,6 +25,16 @@ class Outputs:
     centre_logits: Float[Array, "B _ _"] | None = None
 
 
+def mask_nms(
+    moving_logits: Float[Array, "... Q"], mask_logits: Float[Array, "... Q h w"]
+) -> Float[Array, "... Q"]:
+    """Non-maximum suppression: the logits, far lower for a query whose mask lies mostly in a likelier one."""
+    inside = (mask_logits[..., ::2, ::2] > 0).astype(jnp.float32).reshape(*moving_logits.shape, -1)
+    covered = inside @ inside.swapaxes(-1, -2) > 0.6 * inside.sum(axis=-1, keepdims=True)
+    outranked = moving_logits[..., None, :] > moving_logits[..., :, None]
+    return moving_logits - 20 * jnp.max((covered & outranked).astype(jnp.float32), axis=-1)
+
+
 def upsample(maps: Float[Array, "... h w"], stride: int, size: tuple[int, ...]) -> Float[Array, "... H W"]:
     """Maps of this stride at the input's size: interpolated bilinearly, and without the padding."""
     *lead, height, width = maps.shape

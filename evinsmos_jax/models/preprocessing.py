@@ -5,18 +5,14 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Real
 
+from evinsmos_jax.events.hot_pixels import saturate
+
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
-MAX_COUNT = 16.0
-"""Where the events of one pixel and bin saturate. Only a hot pixel has more."""
-
-
-def without_hot_cells(grid: Float[Array, "... C"]) -> Float[Array, "... C"]:
-    """Empties each cell with more events than a change from black to white makes, which is about 46."""
-    return jnp.where(grid > 4 * MAX_COUNT, 0, grid)
 
 
 def normalise_image(image: Real[Array, "... 3"]) -> Float[Array, "... 3"]:
+    """RGB from 0 to 255, on the scale that ImageNet's backbones expect."""
     return (image.astype(jnp.float32) / 255 - _IMAGENET_MEAN) / _IMAGENET_STD
 
 
@@ -26,7 +22,8 @@ def compress(x: Float[Array, "..."]) -> Float[Array, "..."]:
 
 
 def compress_grid(grid: Float[Array, "... C"], signed: bool = False) -> Float[Array, "... D"]:
-    grid = jnp.minimum(grid, MAX_COUNT)
+    """A raw voxel grid on a log scale. If `signed`, each bin holds ON minus OFF events."""
+    grid = saturate(grid)
     return compress(signed_bins(grid)) if signed else jnp.log1p(grid)
 
 

@@ -19,12 +19,14 @@ from evinsmos_jax.models.config import ModelConfig
 FORMAT_VERSION = 1
 WEIGHTS_FILE = "model.safetensors"
 """A workdir's latest weights."""
-SHIPPED = epath.Path(__file__).parent / "fast.safetensors"
+SHIPPED = epath.Path(__file__).parent / "fast" / "weights.safetensors"
 _METADATA_KEY = "evinsmos"
 
 
 @dataclasses.dataclass(frozen=True)
 class Weights:
+    """A trained model: its config, and its Flax variables on the host."""
+
     config: ModelConfig
     variables: dict
     protocol: dict = dataclasses.field(default_factory=dict)

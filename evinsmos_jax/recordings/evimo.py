@@ -12,8 +12,9 @@ import numpy as np
 from jaxtyping import UInt8
 
 from evinsmos_jax.errors import InputError
+from evinsmos_jax.images import as_grey, as_rgb
 from evinsmos_jax.recordings.annotations import read_sized
-from evinsmos_jax.recordings.images import as_grey, as_rgb, read_16_bit, read_image, read_size
+from evinsmos_jax.recordings.images import read_16_bit, read_image, read_size
 from evinsmos_jax.recordings.options import MAX_TIME_S
 from evinsmos_jax.recordings.packets import event_packets, open_event_file
 from evinsmos_jax.recordings.refusals import refusing

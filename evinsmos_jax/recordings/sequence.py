@@ -10,9 +10,6 @@ from jaxtyping import Float32, UInt8
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.stream import Events
 
-IGNORED = 255
-"""In a label map, a pixel that counts nowhere. 0 is background and other values are moving objects."""
-
 
 class TimedImage(NamedTuple):
     """An RGB image, its number in its source and its time."""

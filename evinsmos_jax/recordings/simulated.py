@@ -11,8 +11,8 @@ from jaxtyping import Float32, UInt8
 
 from evinsmos_jax.events.simulator import LOG_EPS, crossings_to_events, find_crossings
 from evinsmos_jax.events.stream import Events
-from evinsmos_jax.recordings.images import as_grey
-from evinsmos_jax.recordings.optical_flow import dense_flow
+from evinsmos_jax.images import as_grey
+from evinsmos_jax.optical_flow import dense_flow
 from evinsmos_jax.recordings.sequence import Frame
 from evinsmos_jax.recordings.windows import image_pairs
 

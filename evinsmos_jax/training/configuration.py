@@ -16,9 +16,10 @@ from ml_collections import ConfigDict
 from evinsmos_jax.data.protocol import MINIMUMS
 from evinsmos_jax.data.source import frame_size
 from evinsmos_jax.errors import InputError
+from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.presets import PRESETS, flatten
+from evinsmos_jax.training.config_checks import CROP_SIDES
 from evinsmos_jax.training.state import source_weights
-from evinsmos_jax.training.validation import CROP_SIDES
 
 log = logging.getLogger(__name__)
 
@@ -70,8 +71,8 @@ def _default(init_from: str) -> ConfigDict:
 
 
 def _fitting_crop(config: ConfigDict) -> tuple[int, ...]:
-    """The fast model judges a motion against the whole view, so it trains on whole frames."""
-    largest = CROP_SIDES[1] if config.model.architecture == "fast" else config.data.crop
+    """The size of the dataset's frames, or the preset's crop if that is smaller and the model allows one."""
+    largest = CROP_SIDES[1] if ModelConfig(**config.model).traits.trains_on_whole_frames else config.data.crop
     crop = tuple(np.clip(frame_size(config), CROP_SIDES[0], largest).tolist())
     log.info("Using data.crop=%s for the frames of %s", crop, config.data.dir)
     return crop

@@ -17,14 +17,15 @@ from evinsmos_jax.buckets import in_bucket, locate
 from evinsmos_jax.data import source
 from evinsmos_jax.data.batch import Example
 from evinsmos_jax.errors import InputError
+from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.weights import Weights
 from evinsmos_jax.training import hosts
+from evinsmos_jax.training.config_checks import check_config
 from evinsmos_jax.training.cpu_step import CpuStep
 from evinsmos_jax.training.monitor import Monitor, score
-from evinsmos_jax.training.state import TrainState, blank_state, learning_rate
+from evinsmos_jax.training.state import TrainState, blank_state, learning_rates
 from evinsmos_jax.training.step import make_step, replicate
 from evinsmos_jax.training.store import Store, weights_of
-from evinsmos_jax.training.validation import check_config
 from evinsmos_jax.training.workdir import TRAINING_MINIMUMS, kept_minimums
 
 log = logging.getLogger(__name__)
@@ -82,8 +83,8 @@ def _train(
         train_step, recent = make_step(config), []
         if jax.default_backend() == "cpu":
             train_step = CpuStep(train_step)
-        for step in range(start + 1, train.steps + 1):
-            state, losses = train_step(state, next(batches), learning_rate(train, step - 1))
+        for step, rate in zip(range(start + 1, train.steps + 1), learning_rates(train, start), strict=False):
+            state, losses = train_step(state, next(batches), rate)
             recent.append(losses)
             jax.block_until_ready(recent[-2:-1])  # The host runs one step ahead of the devices, and no more.
             monitor.tick()
@@ -97,7 +98,7 @@ def _train(
             _check_finite(state)
             with hosts.together():
                 if store:
-                    monitor.scalars(step, _summary(config, state, recent), flush=save or stop)
+                    monitor.scalars(step, _summary(state, recent, rate), flush=save or stop)
                     if save or stop:
                         store.save(state)
                     if evaluate and examples and not stop:
@@ -109,11 +110,10 @@ def _train(
     return weights_of(config, state)
 
 
-def _summary(config: ConfigDict, state: TrainState, recent: list[dict]) -> dict[str, float]:
-    """The means over the recent steps that were applied."""
+def _summary(state: TrainState, recent: list[dict], rate: np.float32) -> dict[str, float]:
+    """What a log line shows: the mean loss terms of the recent steps that were applied, and the rate."""
     applied = [terms for terms in jax.device_get(recent) if np.isfinite(list(terms.values())).all()]
     means = {name: float(np.mean([terms[name] for terms in applied])) for name in recent[0] if applied}
-    rate = learning_rate(config.train, int(state.step) - 1)
     return means | {"learning_rate": float(rate), "skipped_steps": int(state.skipped)}
 
 
@@ -132,9 +132,8 @@ def _memory_advice(config: ConfigDict) -> Iterator[None]:
     except jax.errors.JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
             raise
-        remat = ", or set train.remat=True" * (
-            config.model.architecture == "paper" and not config.train.remat
-        )
+        can_recompute = ModelConfig(**config.model).traits.has_backbones and not config.train.remat
+        remat = ", or set train.remat=True" if can_recompute else ""
         raise InputError(
             f"a step of {config.train.batch_size} clips of {config.data.crop} does not fit in memory "
             f"({str(error).splitlines()[0][:120]}); raise train.accumulate{remat}"

@@ -16,7 +16,7 @@ from evinsmos_jax import pictures
 from evinsmos_jax.data.batch import Example
 from evinsmos_jax.evaluation.evaluate import evaluate
 from evinsmos_jax.evaluation.report import format_settings
-from evinsmos_jax.inference.detector import Detection
+from evinsmos_jax.inference.compiled_network import Detection
 from evinsmos_jax.models.weights import Weights
 from evinsmos_jax.training import hosts
 from evinsmos_jax.training.event_log import EventLog

@@ -1,6 +1,8 @@
-"""What a run carries from step to step, its optimizer, and where its first weights come from."""
+"""What a run carries from step to step, its learning rates, and where its first weights come from."""
 
+import itertools
 import logging
+from collections.abc import Iterator
 
 import flax.struct
 import jax
@@ -12,16 +14,20 @@ from ml_collections import ConfigDict
 
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.config import ModelConfig
-from evinsmos_jax.models.imagenet import with_imagenet_backbones
-from evinsmos_jax.models.network import initial_variables, misfit, variable_shapes
+from evinsmos_jax.models.network import check_variables, initial_variables, variable_shapes
+from evinsmos_jax.models.paper.imagenet import with_imagenet_backbones
 from evinsmos_jax.models.weights import Weights, load_weights
 from evinsmos_jax.training.packing import Packed
 
 log = logging.getLogger(__name__)
 
+_RATES_AT_ONCE = 1000  # Asking the device for each one would make the loop wait for it.
+
 
 @flax.struct.dataclass
 class TrainState:
+    """Everything that a training step reads and replaces."""
+
     step: Array
     params: Packed
     statistics: Packed
@@ -39,17 +45,15 @@ class TrainState:
         return {"params": params.unpack(), "batch_stats": statistics.unpack()}
 
 
-def learning_rate(train: ConfigDict, done: int) -> np.float32:
-    """One cycle: up in a line from a 25th of the peak, then down to zero along a cosine.
+def learning_rates(train: ConfigDict, done: int) -> Iterator[np.float32]:
+    """The rate of each step after `done`: up in a line from a 25th of the peak, then down along a cosine.
 
-    The step takes it as an argument, so that one compiled program serves every schedule.
+    The step takes its rate as an argument, so that one compiled program serves every schedule.
     """
-    warmup = int(train.warmup_fraction * train.steps)
-    if done < warmup:
-        return np.float32(train.learning_rate * (1 + 24 * done / warmup) / 25)
-    return np.float32(
-        train.learning_rate * (1 + np.cos(np.pi * (done - warmup) / (train.steps - warmup))) / 2
-    )
+    peak, warmup = train.learning_rate, int(train.warmup_fraction * train.steps)
+    schedule = jax.jit(optax.warmup_cosine_decay_schedule(peak / 25, peak, warmup, train.steps))
+    for first in itertools.count(done, _RATES_AT_ONCE):
+        yield from np.asarray(schedule(np.arange(first, first + _RATES_AT_ONCE)), np.float32)
 
 
 def new_state(variables: dict) -> TrainState:
@@ -78,7 +82,7 @@ def first_variables(config: ConfigDict) -> dict:
     variables = initial_variables(model, config.seed)
     if source:
         return _fine_tuned(variables, model, source)
-    if model.pretrained and model.architecture == "paper":
+    if model.pretrained and model.traits.has_backbones:
         return with_imagenet_backbones(variables, model, config.train.backbone_file)
     return variables
 
@@ -97,10 +101,8 @@ def _fine_tuned(fresh: dict, model: ModelConfig, source: str) -> dict:
             f"train.init_from is {source}, another model; leave out --config to take that model, "
             f"or set {', '.join(differences)}"
         )
+    check_variables(weights.config, weights.variables, source)
     stored, flat = traverse_util.flatten_dict(weights.variables), traverse_util.flatten_dict(fresh)
-    for path, wanted in traverse_util.flatten_dict(variable_shapes(weights.config)).items():
-        if np.shape(stored.get(path)) != wanted.shape:
-            raise misfit(f"{source} has no {'/'.join(path)} of shape {wanted.shape}")
     for path in flat.keys() & stored.keys():
         if path[-1] == "queries":
             kept = min(model.queries, weights.config.queries)

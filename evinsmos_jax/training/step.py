@@ -12,13 +12,13 @@ from jax import Array
 from jax.typing import DTypeLike
 from ml_collections import ConfigDict
 
-from evinsmos_jax.data.batch import Batch
+from evinsmos_jax.data.batch import Batch, resolve_flow_loss
 from evinsmos_jax.losses.settings import LossSettings
 from evinsmos_jax.losses.total import loss_terms
 from evinsmos_jax.models import network
 from evinsmos_jax.models.config import ModelConfig
-from evinsmos_jax.models.layers import DEVICES, suits_bfloat16
-from evinsmos_jax.platforms import fenced, stored
+from evinsmos_jax.models.kernels.folding import suits_bfloat16
+from evinsmos_jax.platforms import DEVICES, fenced, stored
 from evinsmos_jax.training.packing import Packed
 from evinsmos_jax.training.state import TrainState
 
@@ -27,23 +27,18 @@ Step = Callable[[TrainState, Batch, np.float32], tuple[TrainState, dict[str, Arr
 _BETA1, _BETA2 = 0.9, 0.999
 
 
-def _loss_settings(loss: dict, batch: Batch) -> LossSettings:
-    """With `flow="auto"` the data source chooses the flow loss, by the targets that it puts in the batch."""
-    offered = "supervised" if batch.flow is not None else "none" if batch.grey_pair is None else "photometric"
-    return LossSettings(**loss | {"flow": offered} if loss["flow"] == "auto" else loss)
-
-
 def make_step(config: ConfigDict, devices: list[jax.Device] | None = None) -> Step:
     """A function of a state, which it uses up, a batch with a leading axis of devices, and a rate."""
     model, dtype = ModelConfig(**config.model), network.compute_dtype(config.train.precision)
     module = network.build(model, dtype, config.train.remat)
-    weighting, clip_norm = config.loss.to_dict(), config.train.clip_norm or np.inf
-    objects, parts, decay = config.data.max_objects, config.train.accumulate, config.train.weight_decay
+    configured, clip_norm = LossSettings(**config.loss), config.train.clip_norm or np.inf
+    objects, parts = config.data.max_objects, config.train.accumulate
+    decay = optax.add_decayed_weights(config.train.weight_decay)
 
     def loss(params: dict, statistics: dict, batch: Batch) -> tuple[Array, tuple[dict, dict[str, Array]]]:
         variables = {"params": params, "batch_stats": statistics}
-        settings = _loss_settings(weighting, batch)
-        flow = model.predicts_flow and settings.flow != "none"
+        settings = replace(configured, flow=resolve_flow_loss(configured.flow, model, batch.flow is not None))
+        flow = settings.flow != "none"
         outputs, updated = module.apply(
             variables, batch.image, batch.motion, flow=flow, mutable="batch_stats"
         )
@@ -75,7 +70,10 @@ def make_step(config: ConfigDict, devices: list[jax.Device] | None = None) -> St
         # This sum passes through the collective so that XLA cannot fuse it into every later kernel.
         gradient, terms, checksum = jax.lax.pmean((gradient, terms, statistics.vectors.sum()), DEVICES)
         # Weight decay joins the gradient, as in PyTorch's Adam. Norms and biases have none.
-        gradient = replace(gradient, matrices=gradient.matrices + decay * state.params.matrices)
+        kernels = state.params.matrices
+        gradient = replace(
+            gradient, matrices=decay.update(gradient.matrices, decay.init(kernels), kernels)[0]
+        )
         norm = optax.tree.norm(gradient)
         finite = jnp.isfinite(terms["loss"] + norm + checksum)
         clipped = optax.tree.scale(jnp.minimum(1, clip_norm / norm), gradient)

@@ -13,6 +13,7 @@ from ml_collections import ConfigDict
 
 from evinsmos_jax.buckets import entries, in_bucket, write_whole
 from evinsmos_jax.errors import InputError
+from evinsmos_jax.models.architectures import ARCHITECTURES
 from evinsmos_jax.models.weights import WEIGHTS_FILE
 from evinsmos_jax.presets import flatten
 from evinsmos_jax.training.checkpoints import saved_steps
@@ -84,7 +85,8 @@ class Workdir:
 
     def record(self) -> None:
         """Makes this run's settings the folder's."""
-        if self._settings["model.architecture"] == "paper":  # Such a run may change these, and is told so.
+        if ARCHITECTURES[self._settings["model.architecture"]].has_cross_modal_features:
+            # A run of version 1 may change these, and is told so.
             self.recorded = _VERSION_1_LOSS | self.recorded
         if changes := self._changes():
             log.info("Going on with other settings: %s", "; ".join(changes.values()))

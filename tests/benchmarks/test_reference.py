@@ -12,8 +12,8 @@ from evinsmos_jax.losses.settings import LossSettings
 from evinsmos_jax.losses.total import loss_terms
 from evinsmos_jax.models import network
 from evinsmos_jax.models.config import ModelConfig
-from evinsmos_jax.models.frozen import freeze
-from evinsmos_jax.models.layers import DEVICES
+from evinsmos_jax.models.kernels.folding import fold_weights
+from evinsmos_jax.platforms import DEVICES
 from tests.benchmarks import reference
 from tests.training.compiling import quick_options
 
@@ -51,7 +51,10 @@ def training_values(config, variables):
 
 def test_inference_equals_pytorchs(preset):
     config = reference.configured(preset)
-    arrays, variables = reference.frames(config), freeze(reference.variables(config), "cpu", jnp.float32)
+    arrays, variables = (
+        reference.frames(config),
+        fold_weights(reference.variables(config), "cpu", jnp.float32),
+    )
     outputs = run(
         lambda *arguments: network.run(ModelConfig(**config.model), *arguments),
         *(variables, arrays["image"][:, 0], arrays["motion"][:, 0]),

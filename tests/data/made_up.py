@@ -3,9 +3,10 @@
 import numpy as np
 
 from evinsmos_jax import presets
-from evinsmos_jax.data.writer import Job
+from evinsmos_jax.data.prepare.writer import Job
 from evinsmos_jax.events.stream import Events
-from evinsmos_jax.recordings.sequence import IGNORED, Frame, Sequence
+from evinsmos_jax.labels import IGNORED
+from evinsmos_jax.recordings.sequence import Frame, Sequence
 
 SIZE = (24, 40)
 START_US = 1_600_000_000_000_000

@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 import pytest
 
-from evinsmos_jax.data.pipeline import examples, train_batches
-from evinsmos_jax.data.writer import write_dataset
+from evinsmos_jax.data.pipeline import dataset_batches, examples
+from evinsmos_jax.data.prepare.writer import write_dataset
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.voxel import voxelize
+from evinsmos_jax.labels import IGNORED
 from evinsmos_jax.models.config import ModelConfig
-from evinsmos_jax.recordings.sequence import IGNORED
 from tests.data.made_up import SIZE, config, frame, image, job
 
 AUGMENTED = {"crop": (20, 28), "scale": (0.6, 1.5), "flips": True, "colour_jitter": True}
@@ -33,7 +33,7 @@ def dataset(tmp_path_factory):
 
 
 def take(settings, count=1, start=0, shard=(0, 1)):
-    with contextlib.closing(train_batches(settings, start, shard)) as batches:
+    with contextlib.closing(dataset_batches(settings, start, shard)) as batches:
         return list(itertools.islice(batches, count))
 
 
@@ -181,7 +181,7 @@ def test_a_config_that_does_not_fit_is_refused_in_the_call(dataset, key, value, 
     settings = config(dataset)
     settings.update_from_flattened_dict({key: value})
     with pytest.raises(InputError, match=message):
-        train_batches(settings, 0, (0, 2))
+        dataset_batches(settings, 0, (0, 2))
 
 
 def test_what_a_dataset_lacks_is_named(tmp_path):
@@ -189,10 +189,10 @@ def test_what_a_dataset_lacks_is_named(tmp_path):
     write_dataset([job("a", [frameless])], tmp_path, window_fraction=0.5)
     settings = config(tmp_path)
     with pytest.raises(InputError, match=r"no flow labels.*loss.flow=photometric"):
-        train_batches(settings, 0)
+        dataset_batches(settings, 0)
     settings.loss.flow = "photometric"
     with pytest.raises(InputError, match=r"--window-fraction=0.5.*the photometric loss"):
-        train_batches(settings, 0)
+        dataset_batches(settings, 0)
     with pytest.raises(InputError, match="sequence a has no images"):
         examples(tmp_path, "train", ModelConfig())
     assert not examples(tmp_path, "train", ModelConfig(inputs="events"))[0].image.any()

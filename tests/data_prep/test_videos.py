@@ -7,7 +7,7 @@ import pytest
 
 from data_prep import cdnet, davis
 from evinsmos_jax.data.records import Dataset
-from evinsmos_jax.recordings.sequence import IGNORED
+from evinsmos_jax.labels import IGNORED
 from tests.data_prep.stored import counts, read_split, save
 
 SIZE = (32, 48)

@@ -124,13 +124,13 @@ def test_three_devices_agree_with_one_and_no_data_library_is_imported():
 import sys, jax, numpy as np
 from evinsmos_jax.evaluation.evaluate import evaluate
 assert not {"tensorflow_datasets", "grain", "h5py", "av", "faery"} & set(sys.modules)
-from evinsmos_jax.inference.detector import Detector
+from evinsmos_jax.inference.compiled_network import CompiledNetwork
 from tests.evaluation.test_evaluate import example
 from tests.inference.stand_in import lively_weights
 weights, examples, seen = lively_weights(architecture="fast"), [example(i) for i in range(4)], []
 assert jax.local_device_count() == 3
 assert evaluate(weights, examples, batch_size=2, on_frame=lambda *pair: seen.append(pair))["frames"] == 4
-alone = Detector(weights, jax.devices()[:1], None, 1)
+alone = CompiledNetwork(weights, jax.devices()[:1], None, 1)
 assert [each.index for each, _ in seen] == [0, 1, 2, 3]
 for each, found in seen:
     assert found.scores.max() > 0

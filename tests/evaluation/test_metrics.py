@@ -10,7 +10,7 @@ from evinsmos_jax.data.batch import Example
 from evinsmos_jax.evaluation.coco import coco_writer
 from evinsmos_jax.evaluation.frame_scores import score_frame
 from evinsmos_jax.evaluation.report import format_report, make_report
-from evinsmos_jax.inference.detector import Detection
+from evinsmos_jax.inference.compiled_network import Detection
 
 
 def pair(truth, output, sequence="a", category="", flow=None, true_flow=None):

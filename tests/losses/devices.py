@@ -2,7 +2,7 @@
 
 import jax
 
-from evinsmos_jax.models.layers import DEVICES
+from evinsmos_jax.platforms import DEVICES
 
 
 def over_devices(loss, *arrays):

@@ -4,7 +4,7 @@ import pytest
 from scipy.ndimage import map_coordinates
 
 from evinsmos_jax.losses.flow import photometric_flow_loss, supervised_flow_loss
-from evinsmos_jax.models.layers import DEVICES
+from evinsmos_jax.platforms import DEVICES
 from tests.losses.devices import over_devices
 
 

@@ -51,7 +51,9 @@ def test_losses_follow_equation_8_with_padding_ignored_pixels_and_empty_frames(v
 def test_the_foreground_loss_by_hand():
     labels = np.uint8([[[1, 2, 0, 255]]])
     value = over_devices(
-        lambda x, y: foreground_loss(x, make_targets(y, 2, 1, (1, 4))), np.zeros((1, 1, 4)), labels
+        lambda x, y: foreground_loss(x, make_targets(y, 2, 1, (1, 4)), LossSettings()),
+        np.zeros((1, 1, 4)),
+        labels,
     )
     assert value == pytest.approx(5 * np.log(2) + 1 - (2 * 1 + 1) / (1.5 + 2 + 1))
 

@@ -3,8 +3,9 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from evinsmos_jax.models.layers import DEVICES, ConvNorm, GroupNorm, gelu, relu, split_dense
-from evinsmos_jax.models.pooling import max_pool
+from evinsmos_jax.models.kernels.pooling import max_pool
+from evinsmos_jax.models.layers import ConvNorm, GroupNorm, gelu, relu, split_dense
+from evinsmos_jax.platforms import DEVICES
 from tests.models.gradients import assert_same_with_gradients
 
 

@@ -1,3 +1,4 @@
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
@@ -5,7 +6,7 @@ import pytest
 from evinsmos_jax import presets
 from evinsmos_jax.models import network
 from evinsmos_jax.models.config import ModelConfig
-from evinsmos_jax.models.outputs import Prediction
+from evinsmos_jax.models.outputs import Prediction, mask_nms
 from tests.tiny import tiny_weights
 
 PARTS = {
@@ -75,4 +76,27 @@ def test_initial_variables_are_distributed_as_flax_would_draw_them():
         elif theirs.size >= 90:
             assert ours.std() == pytest.approx(theirs.std(), rel=0.35)
 
-    jax.tree.map(compare, weights.variables, jax.device_get(drawn))
+    jax.tree.map(compare, weights.variables, jax.device_get(nn.meta.unbox(drawn)))
+
+
+def test_a_new_layer_starts_as_its_own_initialiser_says(monkeypatch):
+    class Novel(nn.Module):
+        @nn.compact
+        def __call__(self, image, motion, flow):
+            self.param("gain", nn.initializers.constant(3), (2,))
+            self.param("scale", nn.initializers.uniform(0.5), (1000,))
+            return nn.Dense(100, kernel_init=nn.initializers.normal(7), name="plain")(motion)
+
+    monkeypatch.setattr(network, "build", lambda config: Novel())
+    params, other = (network.initial_variables(ModelConfig(width=4000), seed)["params"] for seed in (0, 1))
+    assert params["gain"].tolist() == [3, 3]
+    assert params["scale"].mean() == pytest.approx(0.25, abs=0.02)
+    assert params["plain"]["kernel"].std() == pytest.approx(7, rel=0.1)
+    assert (params["scale"] != other["scale"]).mean() > 0.99
+
+
+def test_only_a_mask_inside_a_likelier_one_is_dropped():
+    masks = np.array([[1, 1, 1, 1, 0, 0], [0, 1, 1, 1, 1, 0], [0, 0, 0, 1, 1, 1], [1, 0, 0, 0, 0, 0]])
+    logits = (2.0 * masks - 1).repeat(2, axis=1)[:, None]
+    kept = mask_nms(np.float32([3, 2, 2.5, 4]), logits) > 0
+    assert kept.tolist() == [True, False, True, True]

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from evinsmos_jax.models.convolution import convolve
+from evinsmos_jax.models.kernels.convolution import convolve
 from evinsmos_jax.platforms import stored
 from evinsmos_jax.sampling import neighbours
 

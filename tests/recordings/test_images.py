@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 
 from evinsmos_jax import InputError
-from evinsmos_jax.recordings.images import as_rgb, read_flo, read_image, read_labels
+from evinsmos_jax.images import as_rgb
+from evinsmos_jax.recordings.images import read_flo, read_image, read_labels
 from tests.recordings.writers import save, write_flo
 
 GREY = np.random.default_rng(0).integers(256, size=(5, 7), dtype=np.uint8)

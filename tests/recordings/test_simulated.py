@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from evinsmos_jax import Events, InputError
-from evinsmos_jax.recordings.images import as_rgb
-from evinsmos_jax.recordings.optical_flow import dense_flow
+from evinsmos_jax.images import as_rgb
+from evinsmos_jax.optical_flow import dense_flow
 from evinsmos_jax.recordings.simulated import simulate
 from tests.recordings.writers import SIZE, flat_image
 

@@ -10,9 +10,9 @@ import pytest
 from flax import traverse_util
 
 from evinsmos_jax import cli, presets, voxelize
+from evinsmos_jax.data.prepare.writer import write_dataset
 from evinsmos_jax.data.protocol import BENCHMARKS
 from evinsmos_jax.data.records import Dataset
-from evinsmos_jax.data.writer import write_dataset
 from evinsmos_jax.models import network
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.weights import load_weights

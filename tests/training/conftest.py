@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from evinsmos_jax import cli
-from evinsmos_jax.data.writer import write_dataset
+from evinsmos_jax.data.prepare.writer import write_dataset
 from evinsmos_jax.models import network
 from evinsmos_jax.training import loop, step
 from tests.data.made_up import frame, job

@@ -10,14 +10,14 @@ from flax import traverse_util
 
 from configs.ablation import ROWS, get_config
 from evinsmos_jax.data.clips import Clips
-from evinsmos_jax.data.writer import write_dataset
-from evinsmos_jax.models import paper
+from evinsmos_jax.data.prepare.writer import write_dataset
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.network import initial_variables
+from evinsmos_jax.models.paper import network as paper
 from evinsmos_jax.presets import flatten
+from evinsmos_jax.training.config_checks import check_config
 from evinsmos_jax.training.state import new_state
 from evinsmos_jax.training.step import make_step
-from evinsmos_jax.training.validation import check_config
 from tests.data.made_up import frame, job
 from tests.training import stand_ins
 from tests.training.compiling import quick_options

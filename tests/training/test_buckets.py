@@ -14,8 +14,8 @@ from etils import epath
 
 from data_prep import evimo
 from evinsmos_jax import buckets, cli
+from evinsmos_jax.data.prepare.writer import write_dataset
 from evinsmos_jax.data.records import Dataset
-from evinsmos_jax.data.writer import write_dataset
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.weights import load_weights
 from evinsmos_jax.training import checkpoints as checkpoint_files

@@ -6,13 +6,13 @@ from flax import traverse_util
 
 from evinsmos_jax import cli
 from evinsmos_jax.data.clips import Clips
-from evinsmos_jax.data.writer import write_dataset
+from evinsmos_jax.data.prepare.writer import write_dataset
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.weights import load_weights, save_weights
+from evinsmos_jax.training.config_checks import check_config
 from evinsmos_jax.training.configuration import load_config
 from evinsmos_jax.training.state import first_variables
-from evinsmos_jax.training.validation import check_config
 from tests.data.made_up import frame, job
 from tests.tiny import tiny_weights
 from tests.training.stand_ins import SIZE, vector

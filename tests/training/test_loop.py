@@ -13,7 +13,7 @@ from PIL import Image
 
 from evinsmos_jax.data import source
 from evinsmos_jax.data.pipeline import examples
-from evinsmos_jax.data.writer import write_dataset
+from evinsmos_jax.data.prepare.writer import write_dataset
 from evinsmos_jax.evaluation.evaluate import evaluate
 from evinsmos_jax.models.weights import load_weights
 from evinsmos_jax.training import loop

@@ -7,10 +7,10 @@ import shutil
 import numpy as np
 import pytest
 
-from evinsmos_jax.data.layout import Index
-from evinsmos_jax.data.pipeline import train_batches
+from evinsmos_jax.data.pipeline import dataset_batches
+from evinsmos_jax.data.prepare.writer import write_dataset
 from evinsmos_jax.data.protocol import BENCHMARKS, NO_PROTOCOL, Protocol
-from evinsmos_jax.data.writer import write_dataset
+from evinsmos_jax.data.schema import Index
 from evinsmos_jax.models.weights import load_weights
 from tests.data.made_up import config, frame, image, job
 from tests.training.stand_ins import SIZE
@@ -49,7 +49,7 @@ def old_dataset(tmp_path):
 
 def first_frames(path, **data):
     """The numbers of the frames with which the clips of several epochs begin."""
-    batches = train_batches(config(path, crop=SIZE, **data), 0)
+    batches = dataset_batches(config(path, crop=SIZE, **data), 0)
     numbers = {image(index, SIZE).tobytes(): index for index in range(7)}
     return {numbers[clip[0].tobytes()] for _ in range(4) for clip in next(batches).image}
 
@@ -67,7 +67,7 @@ def test_without_a_protocol_the_minimum_for_scoring_leaves_training_alone(tmp_pa
 
 def test_the_datasets_small_objects_become_background(tmp_path):
     path = prepared(tmp_path, Protocol("lab", min_object_pixels=5))
-    for labels in next(train_batches(config(path, crop=SIZE, max_objects=2), 0)).labels:
+    for labels in next(dataset_batches(config(path, crop=SIZE, max_objects=2), 0)).labels:
         assert not labels[14:16, 2:4].any() and labels[4:12, 6:18].all()
 
 

@@ -1,3 +1,4 @@
+import itertools
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 from evinsmos_jax import presets
-from evinsmos_jax.training.state import first_variables, learning_rate, new_state
+from evinsmos_jax.training.state import first_variables, learning_rates, new_state
 from evinsmos_jax.training.step import make_step
 from tests.training.compiling import quick_environment
 from tests.training.runner import ROOT
@@ -102,16 +103,24 @@ def test_a_step_that_is_not_finite_is_counted_and_changes_nothing(step, value):
 
 
 @pytest.mark.parametrize(
-    ("absent", "expected"),
-    [((), {"flow"}), (("flow",), {"photometric"}), (("flow", "grey_pair"), set())],
+    ("architecture", "absent", "expected"),
+    [
+        ("fast", (), {"flow"}),
+        ("paper", (), {"flow"}),
+        ("paper", ("flow",), {"photometric"}),
+        ("fast", ("flow", "grey_pair"), set()),
+    ],
 )
-def test_the_automatic_flow_loss_follows_the_batch(step, absent, expected):
+def test_the_automatic_flow_loss_follows_the_labels_and_the_architecture(architecture, absent, expected):
+    config = configured()
+    config.model.architecture = architecture
     batch = shared_between(1, random_batch()._replace(**dict.fromkeys(absent)))
-    _, terms = jax.eval_shape(step, first_state(), batch, RATE)
+    _, terms = jax.eval_shape(make_step(config), first_state(), batch, RATE)
     assert terms.keys() & {"flow", "photometric"} == expected
 
 
 def test_the_learning_rate_makes_one_cycle():
     train = configured(steps=100, warmup_fraction=0.2, learning_rate=1.0).train
-    rates = [learning_rate(train, done) for done in (0, 10, 20, 60, 100)]
+    rates = [next(learning_rates(train, done)) for done in (0, 10, 20, 60, 100)]
     np.testing.assert_allclose(rates, [0.04, 0.52, 1, 0.5, 0], atol=1e-6)
+    assert list(itertools.islice(learning_rates(train, 0), 1005))[60] == rates[3]

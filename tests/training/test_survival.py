@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
-from evinsmos_jax.data.pipeline import train_batches
+from evinsmos_jax.data.pipeline import dataset_batches
 from evinsmos_jax.models.weights import load_weights
 from evinsmos_jax.training.configuration import load_config
 from tests.training.runner import clip_checksums, finish, wait_for_step
@@ -150,7 +150,7 @@ def test_two_hosts_share_the_data_stop_together_and_match_one(two_hosts, dataset
     second.terminate()  # One machine's notice stops both.
     finish(second, 130)
     assert "Saved step 10" in finish(first, 130)
-    whole = train_batches(load_config("", options(dataset)), 0)
+    whole = dataset_batches(load_config("", options(dataset)), 0)
     halves = [file.read_text().splitlines() for file in files]
     assert len(halves[0]) == 10
     for one, other in zip(*halves, strict=True):

@@ -5,9 +5,9 @@ import sys
 import jax
 import numpy as np
 
-from evinsmos_jax.models import paper
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.network import initial_variables
+from evinsmos_jax.models.paper import network as paper
 from evinsmos_jax.training.state import new_state
 from evinsmos_jax.training.step import make_step
 from tests.training import stand_ins

@@ -18,8 +18,8 @@ from flatbuffers.number_types import Int8Flags, Int16Flags, Int32Flags, Int64Fla
 from flatbuffers.table import Table
 
 from evinsmos_jax.errors import InputError
+from evinsmos_jax.images import as_rgb
 from evinsmos_jax.recordings.formats.contents import Columns, EventFile, ImageSource
-from evinsmos_jax.recordings.images import as_rgb
 from evinsmos_jax.recordings.refusals import check_size, refusing
 from evinsmos_jax.recordings.sequence import TimedImage
 

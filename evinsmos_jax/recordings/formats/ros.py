@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from evinsmos_jax.errors import InputError
+from evinsmos_jax.images import as_rgb
 from evinsmos_jax.recordings.formats.contents import Columns, EventFile, ImageSource
-from evinsmos_jax.recordings.images import as_rgb
 from evinsmos_jax.recordings.refusals import check_size, refusing
 from evinsmos_jax.recordings.sequence import TimedImage
 

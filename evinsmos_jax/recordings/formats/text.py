@@ -27,7 +27,7 @@ _NAME = re.compile(r"\S+(?:\s+[(\[][^)\]]*[)\]])?")  # Keeps `Time (s)` in one p
 
 
 @dataclasses.dataclass
-class _Layout:
+class _Header:
     header_lines: int = 0
     delimiter: str = " "
     width: int = 4
@@ -41,46 +41,46 @@ class _Layout:
 def open_file(path: Path) -> EventFile:
     def chunks() -> Iterator[Columns]:
         with refusing(path, "UTF-8 text", UnicodeError), path.open(encoding="utf-8-sig") as file:
-            yield from _chunks(file, layout)
+            yield from _chunks(file, header)
 
     with refusing(path, "UTF-8 text", UnicodeError), path.open(encoding="utf-8-sig") as file:
-        layout = _read_header(file)
-    return EventFile(chunks, layout.time_unit, layout.size)
+        header = _read_header(file)
+    return EventFile(chunks, header.time_unit, header.size)
 
 
-def _read_header(file: io.TextIOBase) -> _Layout:
+def _read_header(file: io.TextIOBase) -> _Header:
     """Passes over titles and comments, noting column names and a `width height` line, to the first event."""
-    layout = _Layout()
+    header = _Header()
     headings: list[list[str]] = []
-    for layout.header_lines in range(MAX_HEADER_LINES):
+    for header.header_lines in range(MAX_HEADER_LINES):
         if not (line := _read_line(file)):
             break
         text = _COMMENT.sub("", line)
-        layout.delimiter = next((mark for mark in ";\t|," if mark in text), " ")
-        values = _split(text, layout.delimiter)
+        header.delimiter = next((mark for mark in ";\t|," if mark in text), " ")
+        values = _split(text, header.delimiter)
         numbers = [value for value in values if _NUMBER.fullmatch(value)]
         if len(values) == 2 and all(re.fullmatch(r"\d{1,18}", value) for value in values):
-            layout.size = check_size("its `width height` line", (int(values[1]), int(values[0])))
+            header.size = check_size("its `width height` line", (int(values[1]), int(values[0])))
         elif len(numbers) >= 3 or (numbers and numbers == values):
-            layout.width = len(values)
-            _name_columns(layout, headings, line)
-            return layout
+            header.width = len(values)
+            _name_columns(header, headings, line)
+            return header
         else:
             headings.append(_split_names(line))
-    raise InputError(f"no event in its first {layout.header_lines + 1} lines; give one `t x y p` a line")
+    raise InputError(f"no event in its first {header.header_lines + 1} lines; give one `t x y p` a line")
 
 
-def _name_columns(layout: _Layout, headings: list[list[str]], line: str) -> None:
+def _name_columns(header: _Header, headings: list[list[str]], line: str) -> None:
     """Takes the last line that has a name for each value, with x and y among them, as the columns' names."""
     for names in reversed(headings):
-        if len(names) == layout.width and {"x", "y"} <= set(map(tables.role, names)):
+        if len(names) == header.width and {"x", "y"} <= set(map(tables.role, names)):
             if not (found := tables.find_names(names)):
                 raise InputError(f"its columns are named {names[:8]}; name four of them t, x, y and p")
-            layout.order = [names.index(name) for name in found]
-            layout.time_unit = tables.named_unit(found[0])
+            header.order = [names.index(name) for name in found]
+            header.time_unit = tables.named_unit(found[0])
             return
-    if layout.width != 4:
-        raise _bad_line(layout.header_lines + 1, line, 4)
+    if header.width != 4:
+        raise _bad_line(header.header_lines + 1, line, 4)
 
 
 def _split_names(line: str) -> list[str]:
@@ -109,28 +109,28 @@ def _read_line(file: io.TextIOBase) -> str:
     return line
 
 
-def _chunks(file: io.TextIOBase, layout: _Layout) -> Iterator[Columns]:
-    for _ in range(layout.header_lines):
+def _chunks(file: io.TextIOBase, header: _Header) -> Iterator[Columns]:
+    for _ in range(header.header_lines):
         _read_line(file)
-    order, first_line = layout.order, layout.header_lines + 1
+    order, first_line = header.order, header.header_lines + 1
     while block := file.read(_BLOCK) + _read_line(file):
-        columns = _parse(block, layout.delimiter, layout) or _parse_untidy(block, layout, first_line)
+        columns = _parse(block, header.delimiter, header) or _parse_untidy(block, header, first_line)
         first_line += block.count("\n")
         if columns:
             order = order or tables.find_order(np.stack(columns, axis=1))
-            yield Columns(*(columns if layout.order else (columns[position] for position in order)))
+            yield Columns(*(columns if header.order else (columns[position] for position in order)))
 
 
-def _parse(block: str, delimiter: str, layout: _Layout) -> list[np.ndarray] | None:
+def _parse(block: str, delimiter: str, header: _Header) -> list[np.ndarray] | None:
     """The named columns, or else all four; None unless every line is plain numbers."""
-    names = [str(position) for position in range(layout.width)]
+    names = [str(position) for position in range(header.width)]
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(block.encode()),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=8 * _BLOCK),
             pyarrow.csv.ParseOptions(delimiter=delimiter, quote_char=False),
             pyarrow.csv.ConvertOptions(
-                null_values=[], include_columns=[names[position] for position in layout.order or range(4)]
+                null_values=[], include_columns=[names[position] for position in header.order or range(4)]
             ),
         )
     except pa.ArrowInvalid:
@@ -140,16 +140,16 @@ def _parse(block: str, delimiter: str, layout: _Layout) -> list[np.ndarray] | No
     return [column.to_numpy() for column in table.columns]
 
 
-def _parse_untidy(block: str, layout: _Layout, first_line: int) -> list[np.ndarray] | None:
+def _parse_untidy(block: str, header: _Header, first_line: int) -> list[np.ndarray] | None:
     """The slow way, for a block with comments, padding or a fault."""
     rows = []
     for number, line in enumerate(block.split("\n"), first_line):
-        if values := _split(_COMMENT.sub("", line), layout.delimiter):
-            needed = layout.order or range(4)
-            if len(values) != layout.width or not all(_NUMBER.fullmatch(values[n]) for n in needed):
-                raise _bad_line(number, line, layout.width)
+        if values := _split(_COMMENT.sub("", line), header.delimiter):
+            needed = header.order or range(4)
+            if len(values) != header.width or not all(_NUMBER.fullmatch(values[n]) for n in needed):
+                raise _bad_line(number, line, header.width)
             rows.append("\t".join(value.removeprefix("+") for value in values))
-    columns = _parse("\n".join(rows), "\t", layout)
+    columns = _parse("\n".join(rows), "\t", header)
     if rows and columns is None:
         raise InputError(f"from line {first_line} on, a column mixes numbers and words; write numbers only")
     return columns

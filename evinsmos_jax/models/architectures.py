@@ -1,0 +1,47 @@
+"""What each architecture needs of its input and of training. No other code asks which one it has."""
+
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Architecture:
+    inputs: tuple[str, ...]
+    """The values of `model.inputs` that it accepts."""
+    image_is_optional: bool
+    """Whether an all-zero image may stand for a missing one."""
+    always_predicts_flow: bool
+    """If not, `model.flow_head` decides."""
+    flow_loss_without_labels: str
+    """What `loss.flow="auto"` means on data that has no flow labels."""
+    has_backbones: bool
+    """Whether it has stages that can start from ImageNet, and be recomputed by `train.remat`."""
+    has_cross_modal_features: bool
+    """Whether it makes the texture and motion features that the contrastive loss compares."""
+    trains_on_whole_frames: bool
+    """Whether it judges a motion against the whole view, so that a small crop would mislead it."""
+    needs_mask_nms: bool
+    """Whether two queries may find one object, so that prediction must drop the weaker."""
+
+
+ARCHITECTURES = {
+    "paper": Architecture(
+        inputs=("image_events", "events", "two_images", "image_flow", "image"),
+        image_is_optional=False,
+        always_predicts_flow=False,
+        flow_loss_without_labels="photometric",
+        has_backbones=True,
+        has_cross_modal_features=True,
+        trains_on_whole_frames=False,
+        needs_mask_nms=False,
+    ),
+    "fast": Architecture(
+        inputs=("image_events",),
+        image_is_optional=True,
+        always_predicts_flow=True,
+        flow_loss_without_labels="none",
+        has_backbones=False,
+        has_cross_modal_features=False,
+        trains_on_whole_frames=True,
+        needs_mask_nms=True,
+    ),
+}

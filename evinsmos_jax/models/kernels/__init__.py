@@ -1,0 +1,1 @@
+"""Operations in the form that each backend runs fastest. Each gives what the plain form gives."""

@@ -1,0 +1,1 @@
+"""The paper's network: backbones, cross-modal attention and decoders."""

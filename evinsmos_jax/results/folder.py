@@ -1,0 +1,112 @@
+"""The folder that `evinsmos predict` writes, a frame at a time."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from evinsmos_jax import pictures
+from evinsmos_jax.errors import InputError
+from evinsmos_jax.events.voxel import voxelize
+from evinsmos_jax.labels import IGNORED
+from evinsmos_jax.new_files import json_list
+from evinsmos_jax.results import rle
+from evinsmos_jax.results.video import video_writer
+from evinsmos_jax.tracking.tracker import Tracked
+
+FORMAT_VERSION = 1
+_FPS_RANGE = (1, 60)  # What players show. A faster recording plays slowed down.
+
+
+def check_empty(folder: Path) -> None:
+    """Refuses a folder in which results would replace other files, or be mistaken for them."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(
+            f"{folder} already exists and is not an empty folder; choose a new --out, or remove it"
+        )
+
+
+def write_results(
+    folder: Path, results: Iterator[Tracked], about: dict, event_labels: bool = False
+) -> tuple[int, int]:
+    """Returns the numbers of frames and of tracks. `about` heads `instances.json`.
+
+    Nothing is made before the first result. After a later failure, the files hold the frames so far and
+    `complete` is false.
+    """
+    first = next(results, None)
+    if first is None:
+        raise InputError(f"{about['source']} has no frame with a window after it; give a longer recording")
+    check_empty(folder)
+    (folder / "masks").mkdir(parents=True)
+    size, (start_us, end_us) = first.found.labels.shape, first.frame.window_us
+    fps = float(np.clip(1e6 / (end_us - start_us), *_FPS_RANGE))
+    frames, tracks, complete = 0, 0, False
+    with (folder / "instances.json").open("x") as file:
+        header = {"format_version": FORMAT_VERSION, **about, "size": size}
+        file.write(json.dumps(header).removesuffix("}") + ', "frames": ')
+        try:
+            with json_list(file) as add_entry, video_writer(folder / "overlay.mp4", size, fps) as add_picture:
+                for result in itertools.chain([first], results):
+                    _write_files(folder, result, event_labels)
+                    add_entry(_entry(result))
+                    add_picture(_overlay(result))
+                    frames, tracks = frames + 1, int(result.track_ids.max(initial=tracks))
+            complete = True
+        finally:
+            file.write(f', "complete": {json.dumps(complete)}}}\n')
+    return frames, tracks
+
+
+def _write_files(folder: Path, result: Tracked, event_labels: bool) -> None:
+    frame, found, _ = result
+
+    def place(kind: str, suffix: str) -> Path:
+        (folder / kind).mkdir(exist_ok=True)
+        return folder / kind / f"{frame.index:06d}{suffix}"
+
+    mask = Image.fromarray(found.labels)
+    mask.putpalette(pictures.PALETTE.tobytes())
+    mask.save(place("masks", ".png"), compress_level=1)
+    if found.flow is not None:
+        Image.fromarray(pictures.flow_picture(found.flow)).save(place("flow", ".png"), compress_level=1)
+    if event_labels:
+        events = frame.events
+        track_id = _by_label(result.track_ids.astype(np.int32))[found.event_labels(events)]
+        np.savez(
+            place("events", ".npz"), x=events.x, y=events.y, t_us=events.t_us, p=events.p, track_id=track_id
+        )
+
+
+def _entry(result: Tracked) -> dict:
+    frame, found, track_ids = result
+    instances = [
+        {
+            "label": i + 1,
+            "track_id": int(track_ids[i]),
+            "score": round(float(found.scores[i]), 6),
+            "box": found.boxes[i].tolist(),
+            "segmentation": rle.encode(found.masks[i]),
+        }
+        for i in range(len(found))
+    ]
+    start_us, end_us = map(int, frame.window_us)
+    return {"index": int(frame.index), "t_us": start_us, "end_us": end_us, "instances": instances}
+
+
+def _overlay(result: Tracked) -> np.ndarray:
+    """Each track in a colour of its own, over the image or else over the events."""
+    frame, found, track_ids = result
+    image = frame.image
+    if image is None:
+        image = pictures.event_picture(voxelize(frame.events, found.labels.shape, bins=2))
+    colours = ((track_ids - 1) % (IGNORED - 1) + 1).astype(np.uint8)
+    return pictures.overlay(image, _by_label(colours).take(found.labels))
+
+
+def _by_label(values: np.ndarray) -> np.ndarray:
+    """A table from label to each object's value, with 0 for background."""
+    return np.insert(values, 0, 0)

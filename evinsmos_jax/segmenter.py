@@ -1,0 +1,181 @@
+"""The Python interface: an image and its events in, moving objects out."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evinsmos_jax.allocator import keep_freed_memory
+from evinsmos_jax.compilation_cache import use_compilation_cache
+from evinsmos_jax.errors import InputError
+from evinsmos_jax.events.stream import Events
+from evinsmos_jax.events.voxel import voxelize
+from evinsmos_jax.images import as_rgb
+from evinsmos_jax.inference.compiled_network import CompiledNetwork
+from evinsmos_jax.inference.instances import Instances
+from evinsmos_jax.models.inputs import motion_input
+from evinsmos_jax.models.weights import Weights, load_weights
+from evinsmos_jax.recordings import sequence
+from evinsmos_jax.recordings.options import ReadOptions
+from evinsmos_jax.recordings.refusals import check_size, format_size
+from evinsmos_jax.recordings.sequence import Frame
+from evinsmos_jax.tracking.live import LiveStream
+from evinsmos_jax.tracking.tracker import Tracked, Tracker
+
+
+class Segmenter:
+    """Finds independently moving objects. It compiles once for each image size, and keeps that on disk."""
+
+    def __init__(
+        self,
+        weights: Weights,
+        *,
+        threshold: float | None = None,
+        with_flow: bool = False,
+        batch_size: int | None = None,
+    ) -> None:
+        """`threshold` replaces the model's own, and `batch_size` is how many frames `batch` runs at once."""
+        if with_flow and not weights.config.predicts_flow:
+            raise InputError("this model has model.flow_head=False, so it gives no flow; ask for masks alone")
+        keep_freed_memory()
+        use_compilation_cache()
+        self._network = CompiledNetwork(weights, jax.local_devices()[:1], threshold, batch_size)
+        self._with_flow = with_flow
+        self.config, self.threshold = weights.config, self._network.threshold
+
+    @classmethod
+    def load(cls, model: str | os.PathLike | None = None, **options: Any) -> "Segmenter":
+        """From a workdir, a safetensors export or the shipped weights, with the constructor's options."""
+        return cls(load_weights(model), **options)
+
+    def __call__(
+        self,
+        image: ArrayLike | None,
+        events: Events | None = None,
+        window_us: tuple[int, int] | None = None,
+        *,
+        size: tuple[int, int] | None = None,
+        next_image: ArrayLike | None = None,
+        flow: ArrayLike | None = None,
+    ) -> Instances:
+        """The objects in `image` that move during the half-open window, or else during all of `events`.
+
+        Without an image, `size` gives the sensor's (height, width). A two-image model takes `next_image` in
+        place of events, and an image and flow model takes either that or `flow`.
+        """
+        found = self.batch([image], [events], [window_us], size=size, next_images=[next_image], flows=[flow])
+        return found[0]
+
+    def batch(
+        self,
+        images: Sequence[ArrayLike | None] | None,
+        events: Sequence[Events | None] | None = None,
+        windows_us: Sequence[tuple[int, int] | None] | None = None,
+        *,
+        size: tuple[int, int] | None = None,
+        next_images: Sequence[ArrayLike | None] | None = None,
+        flows: Sequence[ArrayLike | None] | None = None,
+    ) -> list[Instances]:
+        """What a call gives for each frame. Each list has an entry for every frame, and all have one size."""
+        columns: dict[str, Any] = {"images": images, "events": events, "windows_us": windows_us}
+        columns |= {"next_images": next_images, "flows": flows}
+        lengths = {name: len(column) for name, column in columns.items() if column is not None}
+        if len(set(lengths.values())) != 1:
+            raise InputError(f"the batch has lengths {lengths}; give one entry for each frame in every list")
+        count, step = max(lengths.values()), self._network.batch_size
+        rows: list[Any] = list(
+            zip(*([None] * count if c is None else c for c in columns.values()), strict=True)
+        )
+        results = []
+        for first in range(0, count, step):
+            pictures, motions = [], []
+            for image, *motion in rows[first : first + step]:
+                pictures.append(self._image(image, size))
+                size = pictures[-1].shape[:2]
+                motions.append(self._motion(pictures[-1], *motion))
+            for found in self._network(pictures, motions, flow=self._with_flow):
+                results.append(Instances.from_queries(found.labels, found.scores, found.flow))
+        return results
+
+    def segment(
+        self, frame: Frame, size: tuple[int, int], window_fraction: float = 1.0, flow: ArrayLike | None = None
+    ) -> Instances:
+        """The objects in a frame of a recording, from the first part of its window (Section 4.4)."""
+        part = frame.first_part(window_fraction)
+        if window_fraction != 1 and not self.config.reads_events:
+            raise InputError(
+                f"the window fraction is {window_fraction}, but a model with model.inputs="
+                f"{self.config.inputs!r} reads no events; leave it at 1"
+            )
+        return self(part.image, part.events, part.window_us, size=size, next_image=part.next_image, flow=flow)
+
+    def track(self, recording: sequence.Sequence, window_fraction: float = 1.0) -> Iterator[Tracked]:
+        """Each frame of a recording in turn, with its objects and their track ids."""
+        tracker = Tracker()
+        for frame in recording.frames():
+            yield tracker.follow(frame, self.segment(frame, recording.size, window_fraction))
+
+    def stream(
+        self, size: tuple[int, int], *, frames: bool = True, window_ms: float = 25.0, delay_ms: float = 1.0
+    ) -> LiveStream:
+        """Tracks a live camera of this (height, width). Without `frames`, windows last `window_ms`.
+
+        A window waits `delay_ms` of event time for events that arrive out of order.
+        """
+        if not frames:
+            self._image(None, size)  # Refuses now what the first window would.
+        window_us = None if frames else round(1000 * ReadOptions(window_ms=window_ms).window_ms)
+        tracker = Tracker()
+        return LiveStream(
+            lambda frame: tracker.follow(frame, self.segment(frame, size)), size, window_us, delay_ms
+        )
+
+    def _image(self, image: ArrayLike | None, size: tuple[int, int] | None) -> np.ndarray:
+        if image is not None:
+            rgb = as_rgb(image)
+            if size is not None and rgb.shape[:2] != tuple(size):
+                raise InputError(
+                    f"an image is {format_size(rgb.shape)} where {format_size(size)} is expected; "
+                    "give one (height, width) throughout"
+                )
+            check_size("the image", rgb.shape[:2])
+            return rgb
+        if self.config.needs_image:
+            raise InputError(
+                f"there is no image, which a model with model.inputs={self.config.inputs!r} needs; give "
+                "frames (--frames), or use a model that accepts events alone: the fast one, or one with "
+                "model.inputs='events'"
+            )
+        if size is None:
+            raise InputError("there is no image to tell the sensor's size; give size=(height, width)")
+        return np.zeros((*check_size("size", size), 3), np.uint8)
+
+    def _motion(
+        self,
+        image: np.ndarray,
+        events: Events | None,
+        window_us: tuple[int, int] | None,
+        next_image: ArrayLike | None,
+        flow: ArrayLike | None,
+    ) -> np.ndarray:
+        """The network's second input, from whichever of the caller's arguments the model needs."""
+        size, takes_flow = image.shape[:2], self.config.motion_input == "flow"
+        model = f"a model with model.inputs={self.config.inputs!r}"
+
+        def grid() -> np.ndarray:
+            if not isinstance(events, Events):
+                raise InputError(f"events is a {type(events).__name__}; {model} needs Events(x, y, t_us, p)")
+            return voxelize(events, size, window_us, self.config.bins)
+
+        def following() -> np.ndarray:
+            if next_image is None:
+                raise InputError(f"{model} needs next_image{' or flow' if takes_flow else ''}; give it")
+            return self._image(next_image, size)
+
+        given_flow = np.asarray(flow, np.float32) if takes_flow and flow is not None else None
+        if given_flow is not None and given_flow.shape != (*size, 2):
+            raise InputError(f"flow has shape {given_flow.shape}; give {(*size, 2)}, like the image")
+        return motion_input(self.config, image, grid=grid, next_image=following, flow=given_flow)

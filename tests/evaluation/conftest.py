@@ -1,1 +1,0 @@
-from tests.inference.stand_in import traces  # noqa: F401
