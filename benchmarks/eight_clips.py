@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from data_prep import davis
-from evinsmos_jax.recordings.images import read_labels
+from evinsmos_jax.recordings.masks import MaskReader
 
 _WIDTH_AND_HEIGHT = (144, 80)
 
@@ -24,7 +24,8 @@ def main() -> None:
     parser.add_argument("--out", required=True)
     args = parser.parse_args()
     names = [job.name for job in davis.find_jobs(args) if job.split == "train"]
-    masks = {name: read_labels(args.raw / f"Annotations/480p/{name}/00000.png") > 0 for name in names}
+    files = {name: args.raw / f"Annotations/480p/{name}/00000.png" for name in names}
+    masks = {name: MaskReader([path])(path) > 0 for name, path in files.items()}
     chosen = sorted(names, key=lambda name: -masks[name].mean())[:8]
 
     with tempfile.TemporaryDirectory() as scratch:

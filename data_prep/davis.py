@@ -8,13 +8,15 @@ import numpy as np
 
 from data_prep import converter
 from evinsmos_jax.data.prepare.shards import Job
-from evinsmos_jax.recordings.images import read_labels
+from evinsmos_jax.recordings.masks import MaskReader
 from evinsmos_jax.recordings.sequence import Sequence
 
 _FPS = 24
 
 
 def open_video(images: Path, masks: Path) -> Sequence:
+    read_labels = MaskReader(masks.glob("[0-9]*.png"))
+
     def labels(index: int) -> np.ndarray | None:
         path = masks / f"{index:05d}.png"
         return read_labels(path) if path.exists() else None

@@ -15,7 +15,8 @@ from data_prep import converter
 from evinsmos_jax.data.prepare.shards import Job
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.stream import Events
-from evinsmos_jax.recordings.images import read_16_bit, read_image, read_labels, read_size
+from evinsmos_jax.recordings.images import read_16_bit, read_image, read_size
+from evinsmos_jax.recordings.masks import read_indices
 from evinsmos_jax.recordings.refusals import refusing
 from evinsmos_jax.recordings.sequence import Frame, Sequence
 
@@ -85,7 +86,7 @@ def open_scene(raw: Path, name: str, invalid: list[int], min_speed: float, min_s
 
     def labels(index: int) -> np.ndarray | None:
         path = masks / f"{index:05d}.png"
-        ids = read_labels(path) if path.exists() else None
+        ids = read_indices(path) if path.exists() else None
         if ids is None or moving is None or not ids.any():
             return ids
         if ids.max() > len(moving) or index >= moving.shape[1]:

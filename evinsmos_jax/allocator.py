@@ -1,4 +1,7 @@
-"""Tunes the C library's allocator for networks that run on the CPU."""
+"""Tunes the C library's allocator for networks that run on the CPU.
+
+That changes the whole process, so only commands do it, and never the Python interface.
+"""
 
 import ctypes
 import functools

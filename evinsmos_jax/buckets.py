@@ -4,10 +4,12 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 import fsspec.config
 from etils import epath
 
+from evinsmos_jax import new_files
 from evinsmos_jax.errors import InputError
 
 _BUCKET = re.compile(r"^gs:/+")  # `pathlib` turns gs://bucket into gs:/bucket.
@@ -47,13 +49,8 @@ def write_whole(path: epath.Path, content: bytes) -> None:
     """Replaces the file in one move, so that a reader never meets half of it."""
     if in_bucket(path):  # An object appears only when its upload is complete.
         path.write_bytes(content)
-        return
-    partial = path.with_name(f"{path.name}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    else:
+        new_files.write_whole(Path(path), content)
 
 
 def move_folder(source: epath.Path, target: epath.Path) -> None:

@@ -2,7 +2,9 @@
 
 import contextlib
 import logging
+import signal
 import sys
+import threading
 from collections.abc import Collection, Iterator
 
 
@@ -24,7 +26,8 @@ def command_line() -> Iterator[None]:
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        yield
+        with _exit_on_sigterm():
+            yield
     except (InputError, OSError) as error:
         print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
         raise SystemExit(1) from None
@@ -33,3 +36,13 @@ def command_line() -> Iterator[None]:
     finally:
         log.removeHandler(handler)
         log.propagate = True
+
+
+@contextlib.contextmanager
+def _exit_on_sigterm() -> Iterator[None]:
+    """Makes SIGTERM unwind the stack as Ctrl-C does, so that files are closed and drafts removed."""
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            stack.callback(signal.signal, signal.SIGTERM, before)
+        yield

@@ -1,5 +1,7 @@
 """Brings an image in memory to the forms that the package works in: 8-bit RGB and 8-bit grey."""
 
+from collections.abc import Iterable
+
 import cv2
 import numpy as np
 from jaxtyping import UInt8
@@ -7,11 +9,25 @@ from numpy.typing import ArrayLike
 
 from evinsmos_jax.errors import InputError
 
+_FULL_RANGE = 65535
 
-def as_rgb(array: ArrayLike) -> UInt8[np.ndarray, "H W 3"]:
+
+def white_level(images: Iterable[np.ndarray]) -> int:
+    """The value that stands for white in 16-bit images, whose sensor may have filled only 8 to 14 bits."""
+    brightest, widened = 0, True
+    for image in images:
+        brightest = max(brightest, int(image.max()))
+        if brightest >= 1 << 14:
+            return _FULL_RANGE
+        widened = widened and not np.any(image % 257)  # As when 8 bits are stretched to 16.
+    return _FULL_RANGE if widened else next(2**bits - 1 for bits in (8, 10, 12, 14) if brightest < 2**bits)
+
+
+def as_rgb(array: ArrayLike, white: int | None = None) -> UInt8[np.ndarray, "H W 3"]:
     """A grey, grey and alpha, RGB or RGBA image as 8-bit RGB. Alpha is dropped.
 
-    uint16 spans 0 to 65535, other integers 0 to 255, and floats 0 to 1.
+    uint16 runs up to `white`, which is by default the image's own `white_level`. Other integers run from 0 to
+    255, and floats from 0 to 1.
     """
     image = np.asarray(array)
     if image.ndim == 2:
@@ -23,7 +39,10 @@ def as_rgb(array: ArrayLike) -> UInt8[np.ndarray, "H W 3"]:
         )
     image = image[..., :3] if image.shape[2] >= 3 else image[..., :1]
     if image.dtype != np.uint8:
-        white = 1 if image.dtype.kind == "f" else 65535 if image.dtype.str[1:] == "u2" else 255
+        if image.dtype.str[1:] == "u2":
+            white = white or white_level([image])
+        else:
+            white = 1 if image.dtype.kind == "f" else 255
         if not 0 <= image.min() <= image.max() <= white:
             raise InputError(
                 f"the {image.dtype} image has values from {image.min()} to {image.max()}; "

@@ -1,4 +1,4 @@
-"""Output that never replaces what is already on disk."""
+"""Writes output so that it is whole or absent."""
 
 import contextlib
 import json
@@ -20,6 +20,18 @@ def new_path(path: Path) -> Iterator[Path]:
         yield draft
         _refuse_existing(path)
         draft.rename(path)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Writes a local file in one move, so that a reader never meets half of it."""
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

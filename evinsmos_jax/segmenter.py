@@ -8,7 +8,6 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evinsmos_jax.allocator import keep_freed_memory
 from evinsmos_jax.compilation_cache import use_compilation_cache
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.stream import Events
@@ -19,6 +18,7 @@ from evinsmos_jax.inference.instances import Instances
 from evinsmos_jax.models.inputs import motion_input
 from evinsmos_jax.models.weights import Weights, load_weights
 from evinsmos_jax.recordings import sequence
+from evinsmos_jax.recordings.event_arrays import as_events
 from evinsmos_jax.recordings.options import ReadOptions
 from evinsmos_jax.recordings.refusals import check_size, format_size
 from evinsmos_jax.recordings.sequence import Frame
@@ -40,7 +40,6 @@ class Segmenter:
         """`threshold` replaces the model's own, and `batch_size` is how many frames `batch` runs at once."""
         if with_flow and not weights.config.predicts_flow:
             raise InputError("this model has model.flow_head=False, so it gives no flow; ask for masks alone")
-        keep_freed_memory()
         use_compilation_cache()
         self._network = CompiledNetwork(weights, jax.local_devices()[:1], threshold, batch_size)
         self._with_flow = with_flow
@@ -112,14 +111,25 @@ class Segmenter:
             )
         return self(part.image, part.events, part.window_us, size=size, next_image=part.next_image, flow=flow)
 
-    def track(self, recording: sequence.Sequence, window_fraction: float = 1.0) -> Iterator[Tracked]:
-        """Each frame of a recording in turn, with its objects and their track ids."""
+    def track(
+        self, recording: sequence.Sequence | str | os.PathLike, window_fraction: float = 1.0
+    ) -> Iterator[Tracked]:
+        """Each frame of a recording, or of the one at this path, with its objects and their track ids."""
+        if not isinstance(recording, sequence.Sequence):
+            from evinsmos_jax.recordings.sources import open_recording  # A live camera needs no file readers.
+
+            recording = open_recording(recording, ReadOptions(labels=False))
         tracker = Tracker()
         for frame in recording.frames():
             yield tracker.follow(frame, self.segment(frame, recording.size, window_fraction))
 
     def stream(
-        self, size: tuple[int, int], *, frames: bool = True, window_ms: float = 25.0, delay_ms: float = 1.0
+        self,
+        size: tuple[int, int],
+        *,
+        frames: bool = True,
+        window_ms: float | None = None,
+        delay_ms: float = 1.0,
     ) -> LiveStream:
         """Tracks a live camera of this (height, width). Without `frames`, windows last `window_ms`.
 
@@ -127,7 +137,9 @@ class Segmenter:
         """
         if not frames:
             self._image(None, size)  # Refuses now what the first window would.
-        window_us = None if frames else round(1000 * ReadOptions(window_ms=window_ms).window_ms)
+        elif window_ms is not None:
+            raise InputError("images set a stream's windows; leave out window_ms, or give frames=False")
+        window_us = None if frames else ReadOptions(window_ms=window_ms).step_us
         tracker = Tracker()
         return LiveStream(
             lambda frame: tracker.follow(frame, self.segment(frame, size)), size, window_us, delay_ms
@@ -166,9 +178,7 @@ class Segmenter:
         model = f"a model with model.inputs={self.config.inputs!r}"
 
         def grid() -> np.ndarray:
-            if not isinstance(events, Events):
-                raise InputError(f"events is a {type(events).__name__}; {model} needs Events(x, y, t_us, p)")
-            return voxelize(events, size, window_us, self.config.bins)
+            return voxelize(as_events(events), size, window_us, self.config.bins)
 
         def following() -> np.ndarray:
             if next_image is None:

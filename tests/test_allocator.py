@@ -54,3 +54,22 @@ def test_a_spoilt_block_is_given_back_before_another_is_taken():
         for room in (False, True)
     )
     assert (without - with_room) * os.sysconf("SC_PAGE_SIZE") > 150_000_000
+
+
+HOST_PROGRAM = """
+import numpy as np
+from evinsmos_jax import Segmenter
+
+def resident():
+    return int(open("/proc/self/statm").read().split()[1]) * 4096
+
+Segmenter.load()
+before = resident()
+np.ones(300_000_000, np.uint8)
+print(resident() - before)
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
+def test_a_program_that_uses_a_segmenter_still_gives_memory_back():
+    assert int(subprocess.check_output([sys.executable, "-c", HOST_PROGRAM])) < 50_000_000

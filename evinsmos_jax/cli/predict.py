@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
+from evinsmos_jax.allocator import keep_freed_memory
 from evinsmos_jax.cli import model_options, recording_options
 from evinsmos_jax.errors import InputError
 
@@ -35,6 +36,7 @@ def run(args: argparse.Namespace) -> None:
     from evinsmos_jax.segmenter import Segmenter
     from evinsmos_jax.tracking.tracker import Tracked, Tracker
 
+    keep_freed_memory()
     check_empty(args.out)
     recording = open_recording(args.input, dataclasses.replace(recording_options.options(args), labels=False))
     weights = load_weights(args.model)

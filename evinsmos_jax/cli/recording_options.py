@@ -4,7 +4,7 @@ import argparse
 import re
 from pathlib import Path
 
-from evinsmos_jax.recordings.options import TIME_UNITS_NS, ReadOptions
+from evinsmos_jax.recordings.options import STEP_MS, TIME_UNITS_NS, ReadOptions
 
 
 def parse_size(text: str) -> tuple[int, int]:
@@ -39,9 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--window-ms",
         type=float,
-        default=ReadOptions.window_ms,
         metavar="MS",
-        help="window length in a recording without frames (default: %(default)s)",
+        help=f"window length in a recording without frames (default: {STEP_MS:g})",
     )
 
 

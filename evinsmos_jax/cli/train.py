@@ -4,6 +4,8 @@ import argparse
 import re
 from pathlib import Path
 
+from evinsmos_jax.allocator import keep_freed_memory
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -29,6 +31,7 @@ def run(args: argparse.Namespace) -> None:
     from evinsmos_jax.training.hosts import connect
     from evinsmos_jax.training.loop import train_and_evaluate
 
+    keep_freed_memory()
     config = load_config(args.config, args.overrides)
     connect(args.coordinator, args.processes, args.process_id)
     use_compilation_cache()

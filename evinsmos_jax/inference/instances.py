@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float32, Int64, UInt8
 
 from evinsmos_jax.events.stream import Events
+from evinsmos_jax.recordings.event_arrays import as_events
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -51,5 +52,6 @@ class Instances:
 
     def event_labels(self, events: Events) -> UInt8[np.ndarray, " E"]:
         """The label of the pixel at which each event fell."""
+        events = as_events(events)
         events.check_inside((self.labels.shape[0], self.labels.shape[1]))
         return self.labels[events.y, events.x]

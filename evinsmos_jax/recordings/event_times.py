@@ -10,6 +10,9 @@ from evinsmos_jax.recordings.formats.contents import EventFile
 from evinsmos_jax.recordings.options import MAX_TIME_S, TIME_UNITS_NS
 
 _COARSEST_NS = 1_000_000  # Floats spaced more widely than this have lost the events' timing.
+_SHORT_S = 60
+_USUAL_EVENTS_A_SECOND = 1000  # Even a covered sensor makes more, from noise alone.
+_FEWEST_EVENTS_A_SECOND = 40
 
 
 def to_microseconds(t: np.ndarray, unit: str) -> Int64[np.ndarray, " E"]:
@@ -37,12 +40,16 @@ def settle_unit(file: EventFile, given: str | None, frames_us: tuple[int, int] |
     """The file's own unit, the one given, seconds for fractions, or else the one that fits the frames."""
     if file.time_unit and given and file.time_unit != given:
         raise InputError(f"its times are in {file.time_unit}, but --time-unit is {given}; leave that out")
-    if unit := file.time_unit or given:
-        return unit
+    if file.is_from_camera:
+        return "us"
     times = (chunk.t for chunk in file.chunks() if len(chunk.t))
-    sample = next(times, None)
+    sample, stated = next(times, None), file.time_unit or given
     if sample is None or sample.dtype.kind not in "iuf" or not np.isfinite(sample).all():
-        return "s"  # No unit can matter: there are no times, or they are about to be refused.
+        return stated or "s"  # No unit can matter: there are no times, or they are about to be refused.
+    if stated:
+        to_microseconds(sample, stated)  # Refuses times that no clock could show.
+        _check_not_too_slow(sample, stated)
+        return stated
     if _are_seconds(sample):
         return "s"
     if frames_us and (unit := _unit_that_fits(sample, times, frames_us)):
@@ -54,9 +61,22 @@ def settle_unit(file: EventFile, given: str | None, frames_us: tuple[int, int] |
     )
 
 
+def _check_not_too_slow(sample: np.ndarray, unit: str) -> None:
+    """Refuses a unit in which the events would leave most windows of a long recording empty."""
+    early, late = np.percentile(sample, (25, 75))  # So that one wild time does not decide.
+    span_s = 2 * float(late - early) * TIME_UNITS_NS[unit] / 1e9
+    if len(sample) >= 16 and span_s > max(10 * _SHORT_S, len(sample) / _FEWEST_EVENTS_A_SECOND):
+        raise InputError(
+            f"in {unit}, its first {len(sample)} events last {span_s:.0f} s, which no camera is slow enough "
+            "for; check --time-unit, or the unit in the time column's name"
+        )
+
+
 def _are_seconds(sample: np.ndarray) -> bool:
-    """Cameras count microseconds, so fractions are seconds, unless they look like milliseconds."""
+    """Cameras count microseconds, so fractions are seconds, unless they would be too few or too round."""
     if not np.any(sample % 1) or sample.max() > MAX_TIME_S:
+        return False
+    if np.ptp(sample) > max(_SHORT_S, len(sample) / _USUAL_EVENTS_A_SECOND):
         return False
     thousandths = sample.astype(np.float64) * 1000
     tolerance = max(float(np.spacing(np.abs(sample).max())) * 1000, 1e-6)

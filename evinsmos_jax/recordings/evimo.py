@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import logging
 import os
 import re
 from collections.abc import Iterator
@@ -26,6 +27,10 @@ EVENTS = "events.txt"
 
 _NPZ_UNTIL_S = 128  # Up to here, the npz's float32 seconds are within 4 us of the text's.
 _MASK_STEP = 1000
+_MASKS = "**/depth_mask_*.png"
+_EVIMO2_SIZES = ((480, 640), (1552, 2080))
+
+_log = logging.getLogger(__name__)
 
 
 def evimo_sequence(folder: str | os.PathLike[str], *, labels: bool = True) -> Sequence:
@@ -61,7 +66,27 @@ def evimo_sequence(folder: str | os.PathLike[str], *, labels: bool = True) -> Se
                 yield dataclasses.replace(frame, labels=read_sized(read_evimo_mask, mask, size))
 
     size = read_size(picture(min(entries), "classical_frame"))
+    if labels and size in _EVIMO2_SIZES:
+        _log.warning("%s is from EVIMO2, whose masks mark still objects too, so they are not used", folder)
+        labels = False
     return Sequence(f"{scene}_{whole.name}" if scene else whole.name, size, frames, length, scene)
+
+
+def lists_frames(folder: Path) -> bool:
+    """Whether the folder has a `meta.txt` that starts as EVIMO's does, with a Python dictionary."""
+    if not (folder / META).is_file():
+        return False
+    with (folder / META).open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(64).lstrip().startswith("{")
+
+
+def has_images(folder: Path) -> bool:
+    """EVIMO2's event cameras have no frames, and so their `meta.txt` names none."""
+    return any("classical_frame" in entry for entry in _read_meta(folder / META))
+
+
+def mask_size(folder: Path) -> tuple[int, int] | None:
+    return next(map(read_size, folder.glob(_MASKS)), None)
 
 
 def read_evimo_mask(path: str | os.PathLike[str]) -> UInt8[np.ndarray, "H W"]:

@@ -9,6 +9,8 @@ TIME_UNITS_NS = {"s": 1_000_000_000, "ms": 1_000_000, "us": 1_000, "ns": 1}
 """The nanoseconds in each unit that event times may have."""
 MAX_TIME_S = 1e10
 """The latest time that is accepted: as Unix time, the year 2286."""
+STEP_MS = 25.0
+"""How often a recording without frames gets a result, unless another window is asked for."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,8 +27,8 @@ class ReadOptions:
     """The rate of frames that have no times. For a video, it replaces the video's own."""
     frames_start_s: float = 0.0
     """Added to the times of `frames`, to put them on the events' clock."""
-    window_ms: float = 25.0
-    """The length of a window in a recording without frames."""
+    window_ms: float | None = None
+    """The length of a window in a recording without frames: by default `STEP_MS`."""
     labels: bool = True
     """Whether to read masks and flow, where there are any."""
 
@@ -37,5 +39,10 @@ class ReadOptions:
             raise InputError(f"--fps is {self.fps}; give frames a second, from 0.001 to 1000000")
         if not abs(self.frames_start_s) <= MAX_TIME_S:
             raise InputError(f"--frames-start is {self.frames_start_s}; give seconds, at most {MAX_TIME_S:g}")
-        if not 0.001 <= self.window_ms <= 60_000:
+        if self.window_ms is not None and not 0.001 <= self.window_ms <= 60_000:
             raise InputError(f"--window-ms is {self.window_ms}; give milliseconds, from 0.001 to 60000")
+
+    @property
+    def step_us(self) -> int:
+        """The time from one window to the next, in a recording without frames."""
+        return round(1000 * (self.window_ms or STEP_MS))

@@ -10,9 +10,10 @@ import numpy as np
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.stream import Events
 from evinsmos_jax.recordings.event_times import settle_unit, to_microseconds
+from evinsmos_jax.recordings.folders import files_in
 from evinsmos_jax.recordings.formats.contents import Columns, EventFile
 from evinsmos_jax.recordings.options import ReadOptions
-from evinsmos_jax.recordings.refusals import refusing
+from evinsmos_jax.recordings.refusals import format_size, refusing
 from evinsmos_jax.recordings.windows import MAX_DISORDER_US
 
 EVENT_FORMATS = {
@@ -20,26 +21,40 @@ EVENT_FORMATS = {
     ".raw": "prophesee",
     ".dat": "prophesee",
     ".bag": "ros",
+    ".mcap": "ros",
+    ".db3": "ros",
     ".h5": "hdf5",
     ".hdf5": "hdf5",
-    ".npz": "npz",
+    ".npz": "numpy_files",
+    ".npy": "numpy_files",
     ".txt": "text",
     ".csv": "text",
     ".tsv": "text",
 }
 """The module in `formats` for each suffix. Each is imported only when a file needs it."""
 _MIN_PACKET_EVENTS = 10_000
+_MIN_EVENTS_TO_JUDGE = 200
+
+
+def event_format(path: Path) -> str | None:
+    """The module in `formats` that reads this file, or this folder if its files hold one stream together."""
+    if not path.is_dir():
+        return EVENT_FORMATS.get(path.suffix.lower())
+    if (path / "metadata.yaml").is_file() and files_in(path, (".mcap", ".db3", ".zstd")):
+        return "ros"
+    return "numpy_files" if (path / "dataset_events_t.npy").is_file() else None
 
 
 def open_event_file(path: Path) -> EventFile:
     """Reads the header of a file in any supported format."""
-    if not path.is_file():
+    kind = event_format(path)
+    if not path.is_file() and not (kind and path.is_dir()):
         raise InputError(f"{path} is not a file; give the path of an event file")
-    if path.suffix.lower() not in EVENT_FORMATS:
+    if kind is None:
         raise InputError(f"{path} is not a known kind of event file; give one of {', '.join(EVENT_FORMATS)}")
-    if not path.stat().st_size:
+    if path.is_file() and not path.stat().st_size:
         raise InputError(f"{path} is empty; record or copy it again")
-    module = importlib.import_module(f"{__package__}.formats.{EVENT_FORMATS[path.suffix.lower()]}")
+    module = importlib.import_module(f"{__package__}.formats.{kind}")
     with refusing(path):
         return module.open_file(path)
 
@@ -69,6 +84,24 @@ def event_packets(
             if size:
                 events.check_inside(size)
             yield events
+
+
+def check_events_fill(file: EventFile, size: tuple[int, int]) -> None:
+    """Refuses frames of this size if the events fill one corner of them, as a smaller sensor's would."""
+    rows, columns, count = np.zeros(size[0], bool), np.zeros(size[1], bool), 0
+    for chunk in _gathered(file.chunks()):
+        for seen, values in ((rows, chunk.y), (columns, chunk.x)):
+            if values.dtype.kind not in "iuf" or not 0 <= values.min() <= values.max() < 0.97 * len(seen) - 1:
+                return  # They reach the frames' edge, or are about to be refused.
+            seen[values.astype(np.intp)] = True
+        count += len(chunk.t)
+    spans = [np.trim_zeros(seen, "b") for seen in (rows, columns)]
+    if count >= _MIN_EVENTS_TO_JUDGE and all(span.mean() > 0.9 for span in spans):
+        raise InputError(
+            f"its events fill only the top left {len(spans[0])}x{len(spans[1])} (HxW) of frames of "
+            f"{format_size(size)}; give frames that match the events pixel for pixel, or "
+            f"--size={format_size(size)} if these do"
+        )
 
 
 def _gathered(chunks: Iterator[Columns]) -> Iterator[Columns]:

@@ -1,6 +1,7 @@
 """Opens anything that a user may call a recording as a `Sequence`."""
 
 import dataclasses
+import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,11 +10,13 @@ from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.stream import Events
 from evinsmos_jax.recordings import evimo
 from evinsmos_jax.recordings.annotations import annotated
-from evinsmos_jax.recordings.discovery import ANNOTATIONS, annotation_folder, is_evimo, main_file
+from evinsmos_jax.recordings.discovery import annotation_folder, is_evimo, main_file, mention_unused
+from evinsmos_jax.recordings.folders import files_in
 from evinsmos_jax.recordings.formats.contents import ImageSource
-from evinsmos_jax.recordings.image_folder import IMAGE_LIST, open_image_folder
+from evinsmos_jax.recordings.image_folder import image_list, open_image_folder
+from evinsmos_jax.recordings.images import IMAGE_SUFFIXES
 from evinsmos_jax.recordings.options import ReadOptions
-from evinsmos_jax.recordings.packets import event_packets, open_event_file
+from evinsmos_jax.recordings.packets import check_events_fill, event_packets, open_event_file
 from evinsmos_jax.recordings.refusals import check_size, format_size, refusing
 from evinsmos_jax.recordings.sequence import Frame, Sequence, TimedImage
 from evinsmos_jax.recordings.video import VIDEO_SUFFIXES, open_video
@@ -23,6 +26,8 @@ __all__ = ["ReadOptions", "open_recording", "recording_events"]
 
 _DEFAULTS = ReadOptions()
 
+_log = logging.getLogger(__name__)
+
 
 def open_recording(path: str | os.PathLike[str], options: ReadOptions = _DEFAULTS) -> Sequence:
     """An event file, a video, a sequence folder or a folder of images. Only headers are read here."""
@@ -31,35 +36,73 @@ def open_recording(path: str | os.PathLike[str], options: ReadOptions = _DEFAULT
         raise InputError(f"{path} does not exist; give an event file, a video or a sequence folder")
     with refusing(path):
         if is_evimo(path):
-            return evimo.evimo_sequence(path, labels=options.labels)
-        file = main_file(path) if path.is_dir() else path
-        if file is None or file.suffix.lower() in VIDEO_SUFFIXES:
-            images: ImageSource | None
+            return _evimo(path, options)
+        file = main_file(path)
+        images: ImageSource | None
+        if file is None or _is_video(file):
             sequence, images = _simulated(file or path, options)
         else:
-            sequence, images = _recorded(file, path if (path / IMAGE_LIST).is_file() else None, options)
+            sequence, images = _recorded(file, path if image_list(path) else None, options)
+        if images and options.window_ms:
+            raise InputError("its frames set the windows, so --window-ms would do nothing; leave it out")
+        _mention_unused(path, file, images, options)
         if options.labels:
-            masks, flow = (annotation_folder(path, file, name, options) for name in ANNOTATIONS)
-            sequence = annotated(sequence, masks, flow, images.names if images else None)
+            masks, flow = (annotation_folder(path, name, options.frames) for name in ("masks", "flow"))
+            sequence = annotated(sequence, masks, flow, images)
 
     def frames() -> Iterator[Frame]:
         with refusing(path):
             yield from sequence.frames()
 
-    return dataclasses.replace(
-        sequence, name=path.resolve().name if path.is_dir() else path.stem, frames=frames
-    )
+    return dataclasses.replace(sequence, name=recording_name(path), frames=frames)
+
+
+def recording_name(path: Path) -> str:
+    return path.resolve().name if path.is_dir() else path.stem
 
 
 def recording_events(path: Path, time_unit: str | None, any_order: bool) -> Iterator[Events]:
     """A recording's events alone, those outside its frames' windows included."""
     if is_evimo(path):
         path, time_unit = path / evimo.EVENTS, time_unit or "s"
-    file = main_file(path) if path.is_dir() else path
-    if file is None or file.suffix.lower() in VIDEO_SUFFIXES:
+    file = main_file(path)
+    if file is None or _is_video(file):
         return (frame.events for frame in open_recording(path, ReadOptions(labels=False)).frames())
-    frames_us = open_image_folder(path).span_us if (path / IMAGE_LIST).is_file() else None
+    frames_us = open_image_folder(path).span_us if image_list(path) else None
     return event_packets(file, open_event_file(file), time_unit, frames_us=frames_us, any_order=any_order)
+
+
+def _is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()
+
+
+def _mention_unused(path: Path, file: Path | None, images: ImageSource | None, options: ReadOptions) -> None:
+    if path.is_dir() and file != path:
+        frame_folders = {image.parent for image in images.files} if images else set()
+        mention_unused(path, [*filter(None, [file, options.frames]), *frame_folders])
+    if file and images is None:
+        beside = (
+            image_list(file.parent),
+            *(v for v in files_in(file.parent, VIDEO_SUFFIXES) if v.stem == file.stem),
+        )
+        loose = files_in(path, IMAGE_SUFFIXES)[:1] if path.is_dir() else []
+        for unused in filter(None, [*beside, *loose]):
+            _log.warning("%s is not used, so the events run alone; give frames with --frames", unused)
+
+
+def _evimo(folder: Path, options: ReadOptions) -> Sequence:
+    if evimo.has_images(folder):
+        if options.frames or options.fps or options.frames_start_s or options.window_ms:
+            raise InputError("its own frames set the windows; leave out --frames, --fps and --window-ms")
+        sequence = evimo.evimo_sequence(folder, labels=options.labels)
+        _one_size({"the frames": sequence.size, "--size": options.size})
+        return sequence
+    _log.warning("%s has no frames, so its events run alone and any masks are not used", folder)
+    size = options.size or evimo.mask_size(folder)
+    sequence, _ = _recorded(
+        folder / evimo.EVENTS, None, dataclasses.replace(options, size=size, time_unit="s")
+    )
+    return dataclasses.replace(sequence, name=folder.resolve().name)
 
 
 def _open_images(path: Path, fps: float | None) -> ImageSource:
@@ -69,12 +112,14 @@ def _open_images(path: Path, fps: float | None) -> ImageSource:
 def _simulated(path: Path, options: ReadOptions) -> tuple[Sequence, ImageSource]:
     if options.frames:
         raise InputError(f"it is frames already; give an event file with --frames={options.frames}")
+    if options.frames_start_s:
+        raise InputError("--frames-start is for frames beside an event file; leave it out")
     images = _open_images(path, options.fps)
 
     def frames() -> Iterator[Frame]:
         from evinsmos_jax.recordings.simulated import simulate  # Only this kind of recording needs JAX.
 
-        return simulate(images.images())
+        return simulate(images.in_8_bit_rgb().images())
 
     size = _one_size({"the frames": images.size, "--size": options.size})
     return Sequence("", size, frames, images.count and images.count - 1), images
@@ -96,8 +141,10 @@ def _recorded(path: Path, folder: Path | None, options: ReadOptions) -> tuple[Se
     def frames() -> Iterator[Frame]:
         packets = event_packets(path, file, options.time_unit, size=size, frames_us=span_us)
         if images is None:
-            return frames_every(round(options.window_ms * 1000), packets)
-        return frames_between(images.images(), packets)
+            return frames_every(options.step_us, packets)
+        if not file.size and not options.size:
+            check_events_fill(file, size)
+        return frames_between(images.in_8_bit_rgb().images(), packets)
 
     return Sequence("", size, frames, count and count - 1), images
 

@@ -1,9 +1,11 @@
 """The frames of an ordinary video."""
 
+import collections
 import contextlib
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -24,24 +26,51 @@ def open_video(path: Path, fps: float | None = None) -> ImageSource:
     def images() -> Iterator[TimedImage]:
         with _opened(path) as stream:
             start_s = None
-            for number, frame in enumerate(stream.container.decode(stream)):  # type: ignore[attr-defined]
-                if not fps and frame.time is None:
+            for number, (frame, own_s) in enumerate(_timed_frames(stream)):
+                if (t_s := number / fps if fps else own_s) is None:
                     raise InputError(f"frame {number} has no time; give --fps")
-                # AVI stores no display times, so those of reordered frames come out shuffled.
-                rate = fps or (stream.container.format.name == "avi" and stream.average_rate)
-                t_s = number / rate if rate else frame.time
                 start_s = t_s if start_s is None else start_s
-                image = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-                yield TimedImage(number, round((t_s - start_s) * 1e6), np.ascontiguousarray(image))
+                yield TimedImage(number, round((t_s - start_s) * 1e6), _upright(frame))
 
     with _opened(path) as stream:
         count, duration_us = stream.frames or None, stream.container.duration  # type: ignore[attr-defined]
+        if stream.container.format.name == "avi" and not fps:
+            count = None  # Its header counts dropped frames too.
         if fps:
             duration_us = count and round((count - 1) / fps * 1e6)
     first_two = list(itertools.islice(images(), 2))
     if len(first_two) < 2:
         raise InputError(f"{path} has {len(first_two)} readable frames; give a video with at least two")
     return ImageSource(first_two[0].image.shape[:2], images, count, (0, duration_us) if duration_us else None)
+
+
+def _timed_frames(stream: av.VideoStream) -> Iterator[tuple[av.VideoFrame, float | None]]:
+    """Each frame with its time in seconds.
+
+    AVI stores only the order and spacing of its packets, so there the nth frame takes the nth packet's time.
+    """
+    container: Any = stream.container
+    packet_times: collections.deque[float] = collections.deque()
+    for packet in container.demux(stream):
+        if container.format.name == "avi" and packet.size and packet.dts is not None:
+            packet_times.append(float(packet.dts * packet.time_base))
+        for frame in packet.decode():
+            yield frame, packet_times.popleft() if packet_times else frame.time
+
+
+def _upright(frame: av.VideoFrame) -> np.ndarray:
+    """The frame's samples, turned and mirrored as a player would show them."""
+    components = frame.format.components
+    if components[0].bits == 16:
+        image = frame.to_ndarray(format="gray16le" if len(components) == 1 else "rgb48le")
+    else:
+        image = frame.to_ndarray(format="rgb24")
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return image
+    (x_by_x, y_by_x), (x_by_y, y_by_y) = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2].tolist()
+    if abs(y_by_x) > abs(x_by_x):
+        image, x_by_x, y_by_y = image.swapaxes(0, 1), x_by_y, y_by_x
+    return image[:: -1 if y_by_y < 0 else 1, :: -1 if x_by_x < 0 else 1]
 
 
 @contextlib.contextmanager

@@ -1,9 +1,12 @@
 """The folder that `evinsmos predict` writes, a frame at a time."""
 
+import contextlib
+import io
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image
@@ -12,13 +15,15 @@ from evinsmos_jax import pictures
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.voxel import voxelize
 from evinsmos_jax.labels import IGNORED
-from evinsmos_jax.new_files import json_list
+from evinsmos_jax.new_files import write_whole
 from evinsmos_jax.results import rle
+from evinsmos_jax.results.growing_file import GrowingFile
 from evinsmos_jax.results.video import video_writer
 from evinsmos_jax.tracking.tracker import Tracked
 
 FORMAT_VERSION = 1
 _FPS_RANGE = (1, 60)  # What players show. A faster recording plays slowed down.
+_UNFINISHED, _FINISHED = b'\n], "complete": false}\n', b'\n], "complete": true}\n'
 
 
 def check_empty(folder: Path) -> None:
@@ -34,8 +39,8 @@ def write_results(
 ) -> tuple[int, int]:
     """Returns the numbers of frames and of tracks. `about` heads `instances.json`.
 
-    Nothing is made before the first result. After a later failure, the files hold the frames so far and
-    `complete` is false.
+    Nothing is made before the first result. However the run ends later, the files hold the frames so far,
+    and `complete` is true only after the last.
     """
     first = next(results, None)
     if first is None:
@@ -44,41 +49,43 @@ def write_results(
     (folder / "masks").mkdir(parents=True)
     size, (start_us, end_us) = first.found.labels.shape, first.frame.window_us
     fps = float(np.clip(1e6 / (end_us - start_us), *_FPS_RANGE))
-    frames, tracks, complete = 0, 0, False
-    with (folder / "instances.json").open("x") as file:
-        header = {"format_version": FORMAT_VERSION, **about, "size": size}
-        file.write(json.dumps(header).removesuffix("}") + ', "frames": ')
-        try:
-            with json_list(file) as add_entry, video_writer(folder / "overlay.mp4", size, fps) as add_picture:
-                for result in itertools.chain([first], results):
-                    _write_files(folder, result, event_labels)
-                    add_entry(_entry(result))
-                    add_picture(_overlay(result))
-                    frames, tracks = frames + 1, int(result.track_ids.max(initial=tracks))
-            complete = True
-        finally:
-            file.write(f', "complete": {json.dumps(complete)}}}\n')
+    frames, tracks = 0, 0
+    with (
+        contextlib.closing(GrowingFile(folder / "instances.json")) as listing,
+        video_writer(folder / "overlay.mp4", size, fps) as add_picture,
+    ):
+        header = json.dumps({"format_version": FORMAT_VERSION, **about, "size": size})
+        listing.append(f'{header.removesuffix("}")}, "frames": ['.encode(), _UNFINISHED)
+        for result in itertools.chain([first], results):
+            _write_files(folder, result, event_labels)
+            entry = json.dumps(_entry(result), allow_nan=False)
+            listing.append(f"{',' if frames else ''}\n{entry}".encode(), _UNFINISHED)
+            add_picture(_overlay(result))
+            frames, tracks = frames + 1, int(result.track_ids.max(initial=tracks))
+        listing.append(b"", _FINISHED)
     return frames, tracks
 
 
 def _write_files(folder: Path, result: Tracked, event_labels: bool) -> None:
     frame, found, _ = result
 
-    def place(kind: str, suffix: str) -> Path:
+    def save(kind: str, suffix: str, write: Callable[[BinaryIO], None]) -> None:
         (folder / kind).mkdir(exist_ok=True)
-        return folder / kind / f"{frame.index:06d}{suffix}"
+        content = io.BytesIO()
+        write(content)
+        write_whole(folder / kind / f"{frame.index:06d}{suffix}", content.getvalue())
 
     mask = Image.fromarray(found.labels)
     mask.putpalette(pictures.PALETTE.tobytes())
-    mask.save(place("masks", ".png"), compress_level=1)
+    save("masks", ".png", lambda file: mask.save(file, "PNG", compress_level=1))
     if found.flow is not None:
-        Image.fromarray(pictures.flow_picture(found.flow)).save(place("flow", ".png"), compress_level=1)
+        flow = Image.fromarray(pictures.flow_picture(found.flow))
+        save("flow", ".png", lambda file: flow.save(file, "PNG", compress_level=1))
     if event_labels:
         events = frame.events
         track_id = _by_label(result.track_ids.astype(np.int32))[found.event_labels(events)]
-        np.savez(
-            place("events", ".npz"), x=events.x, y=events.y, t_us=events.t_us, p=events.p, track_id=track_id
-        )
+        columns = {"x": events.x, "y": events.y, "t_us": events.t_us, "p": events.p, "track_id": track_id}
+        save("events", ".npz", lambda file: np.savez(file, **columns))  # type: ignore[arg-type]
 
 
 def _entry(result: Tracked) -> dict:

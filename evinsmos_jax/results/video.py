@@ -1,6 +1,7 @@
-"""A video that browsers play."""
+"""A video that browsers play, even if its writer is killed."""
 
 import contextlib
+import io
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -9,25 +10,50 @@ import av
 import numpy as np
 from jaxtyping import UInt8
 
+from evinsmos_jax.results.growing_file import GrowingFile
+
+# An ordinary MP4 is unreadable until its index is written, at the end. Here each frame brings its own.
+_FRAGMENTED = {"movflags": "empty_moov+frag_every_frame+default_base_moof", "flush_packets": "1"}
+_H264 = {"preset": "veryfast", "tune": "zerolatency", "crf": "20"}
+
+
+class _Pipe(io.RawIOBase):
+    """Collects what FFmpeg writes, so that it reaches the disk in whole fragments."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+
+    def write(self, data: bytes) -> int:  # type: ignore[override]
+        self._parts.append(bytes(data))
+        return len(data)
+
+    def take(self) -> bytes:
+        parts, self._parts = self._parts, []
+        return b"".join(parts)
+
 
 @contextlib.contextmanager
 def video_writer(
     path: Path, size: tuple[int, int], fps: float
 ) -> Iterator[Callable[[UInt8[np.ndarray, "H W 3"]], None]]:
     """Gives a function that adds an RGB picture to an H.264 file. Odd sides gain a pixel, for 4:2:0."""
-    padding = ((0, size[0] % 2), (0, size[1] % 2), (0, 0))
-    # Absolute, or FFmpeg would read a folder such as `10:30` as the name of a protocol.
-    with av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "faststart"}) as container:
-        rate = Fraction(round(100 * fps), 100)
-        coding: dict = {"height": size[0] + size[0] % 2, "width": size[1] + size[1] % 2, "pix_fmt": "yuv420p"}
-        stream = container.add_stream("libx264", rate, {"preset": "veryfast", "crf": "20"}, **coding)
+    padding, pipe, is_whole = ((0, size[0] % 2), (0, size[1] % 2), (0, 0)), _Pipe(), True
+    container = av.open(pipe, "w", format="mp4", options=_FRAGMENTED)
+    coding: dict = {"height": size[0] + size[0] % 2, "width": size[1] + size[1] % 2, "pix_fmt": "yuv420p"}
+    stream = container.add_stream("libx264", Fraction(round(100 * fps), 100), _H264, **coding)
 
-        def add(picture: np.ndarray) -> None:
-            container.mux(
-                stream.encode(av.VideoFrame.from_ndarray(np.pad(picture, padding, "edge"), "rgb24"))
-            )
+    def add(picture: np.ndarray) -> None:
+        nonlocal is_whole
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(np.pad(picture, padding, "edge"), "rgb24")))
+        is_whole = False
+        file.append(pipe.take())
+        is_whole = True
 
+    with contextlib.closing(GrowingFile(path)) as file:
         try:
             yield add
         finally:
             container.mux(stream.encode())
+            container.close()
+            if is_whole:  # After a lost fragment, later ones could not be decoded.
+                file.append(pipe.take())

@@ -1,18 +1,32 @@
 """Takes a live camera's images and event packets as they arrive, and answers each window when it is whole."""
 
 import collections
+import logging
 import math
 from collections.abc import Callable
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.stream import Events
 from evinsmos_jax.images import as_rgb
+from evinsmos_jax.recordings.event_arrays import as_events
 from evinsmos_jax.recordings.refusals import format_size
 from evinsmos_jax.recordings.sequence import Frame, TimedImage
-from evinsmos_jax.recordings.windows import MAX_DISORDER_US, MAX_SILENCE_US, image_pairs
+from evinsmos_jax.recordings.windows import MAX_DISORDER_US, image_pairs
+from evinsmos_jax.tracking.event_clock import EventClock
 from evinsmos_jax.tracking.tracker import Tracked
+
+MAX_LEAD_US = 10_000_000
+"""How far images may run ahead of events, or events ahead of images."""
+MAX_HELD_BYTES = 1 << 28
+"""The most that either may take while it waits for the other."""
+
+_EVENT_BYTES = 13
+_TURNS_APART = 16  # If images and events take so many turns and stay a second apart, their clocks differ.
+
+_log = logging.getLogger(__name__)
 
 
 class LiveStream:
@@ -32,10 +46,18 @@ class LiveStream:
             raise InputError(f"delay_ms is {delay_ms}; give 0 to {MAX_DISORDER_US // 1000}")
         self._follow, self._size, self._window_us, self._delay_us = follow, size, window_us, 1000 * delay_ms
         self._images: collections.deque[TimedImage] = collections.deque()
-        self._packets: list[Events] = []
-        self._latest_us = -math.inf
-        self._answered_us: int | None = None  # The end of the last window answered.
+        self._packets: collections.deque[Events] = collections.deque()
+        self._clock = EventClock()
+        self._held_events = self._dropped = 0
+        self._image_us: int | None = None  # The time of the latest image.
+        self._done_us: int | None = None  # All before this has been answered or given up.
         self._index = 0
+        self._turns_apart, self._last_was_image = 0, False
+
+    @property
+    def dropped_events(self) -> int:
+        """How many events came too late, had an absurd time, or waited too long for an image."""
+        return self._dropped + self._clock.dropped
 
     def add_image(self, image: ArrayLike, t_us: int) -> list[Tracked]:
         """An image ends one window and starts the next."""
@@ -49,53 +71,103 @@ class LiveStream:
             )
         if self._images:
             next(image_pairs([self._images[-1], new]))  # Refuses an image that is out of order.
-        self._images.append(new)
-        return self._answer(self._latest_us - self._delay_us)
+        self._check_clocks(new.t_us, self._clock.latest_us, is_image=True)
+        self._image_us = new.t_us
+        if self._done_us is None or new.t_us >= self._done_us:
+            self._images.append(new)
+        else:  # Its events have been dropped.
+            self._index += 1
+        self._hold(self._clock.confirm(new.t_us))
+        # A sensor that has been silent for this long is taken to have seen nothing.
+        most = max(MAX_HELD_BYTES // new.image.nbytes, 2)
+        overdue_us = self._images[-most].t_us if len(self._images) > most else -math.inf
+        return self._answer(max(self._events_whole_us(), new.t_us - MAX_LEAD_US, overdue_us))
 
-    def add_events(self, events: Events) -> list[Tracked]:
-        """A packet of any length. It is copied, so a driver may reuse its buffers."""
-        if not len(events):
+    def add_events(self, events: Events | np.ndarray) -> list[Tracked]:
+        """A packet of any length, as `Events` or a structured array. A driver may reuse its buffers."""
+        packet = Events.concatenate([as_events(events)])
+        if not len(packet):
             return []
-        events.check_inside(self._size)
-        first_us = int(events.t_us[0])
-        if (
-            first_us < self._latest_us - MAX_DISORDER_US
-            or first_us - MAX_SILENCE_US > self._latest_us > -math.inf
-        ):
-            raise InputError(
-                f"event time jumps from {self._latest_us} to {first_us} us, as after a clock reset; "
-                "open a new stream"
-            )
-        if self._answered_us is not None and first_us < self._answered_us:
-            raise InputError(
-                f"an event at {first_us} us arrived after the window up to {self._answered_us} us was "
-                f"answered; open the stream with delay_ms of at least {(self._latest_us - first_us) / 1000}"
-            )
-        self._packets.append(Events.concatenate([events]))
-        self._latest_us = max(self._latest_us, int(events.t_us[-1]))
-        return self._answer(self._latest_us - self._delay_us)
+        packet.check_inside(self._size)
+        self._check_clocks(self._image_us, int(packet.t_us[len(packet) // 2]), is_image=False)
+        for believed in self._clock.add(packet):
+            self._hold(believed)
+        results = self._answer(self._events_whole_us())
+        if self._window_us is None:
+            self._give_up_old_events()
+        return results
 
     def flush(self) -> list[Tracked]:
         """Answers with the events so far, for a recording that has ended or a sensor that is silent."""
+        self._hold(self._clock.flush())
         return self._answer(math.inf)
+
+    def _events_whole_us(self) -> float:
+        return -math.inf if self._clock.latest_us is None else self._clock.latest_us - self._delay_us
+
+    def _check_clocks(self, image_us: int | None, event_us: int | None, is_image: bool) -> None:
+        """Refuses input that starts or leaps far from the other kind, and a gap between them that lasts."""
+        if image_us is None or event_us is None:
+            self._last_was_image = is_image
+            return
+        if is_image:
+            is_unproven = self._image_us is None or image_us - self._image_us > MAX_LEAD_US
+        else:
+            is_unproven = self._clock.latest_us is None
+        gap_us = abs(image_us - event_us)
+        turns = self._turns_apart + (is_image != self._last_was_image) if gap_us > MAX_DISORDER_US else 0
+        if (is_unproven and gap_us > MAX_LEAD_US) or turns >= _TURNS_APART:
+            raise InputError(
+                f"the images are at {image_us} us but the events at {event_us} us, so their clocks differ; "
+                "give each image's time on the events' clock, and both as they arrive"
+            )
+        self._turns_apart, self._last_was_image = turns, is_image
+
+    def _hold(self, events: Events) -> None:
+        if self._done_us is not None and (late := int(np.searchsorted(events.t_us, self._done_us))):
+            self._drop(late, "they came after their window was answered; a larger delay_ms waits longer")
+            events = events[late:]
+        if len(events):
+            self._packets.append(events)
+            self._held_events += len(events)
+
+    def _give_up_old_events(self) -> None:
+        """Drops the events that have waited too long for an image, and the image before them."""
+        while len(self._packets) > 1:
+            oldest = self._packets[0]
+            is_old = oldest.t_us[-1] < self._events_whole_us() - MAX_LEAD_US
+            if not is_old and self._held_events * _EVENT_BYTES <= MAX_HELD_BYTES:
+                break
+            self._held_events -= len(self._packets.popleft())
+            self._done_us = max(int(oldest.t_us[-1]) + 1, self._done_us or -(1 << 63))
+            self._drop(len(oldest), "no image has come to end their window")
+        while self._images and self._done_us is not None and self._images[0].t_us < self._done_us:
+            self._images.popleft()
+            self._index += 1
+
+    def _drop(self, count: int, reason: str) -> None:
+        if not self._dropped:
+            _log.warning("Events are being dropped, and counted in dropped_events: %s", reason)
+        self._dropped += count
 
     def _answer(self, until_us: float) -> list[Tracked]:
         results = []
         while (window := self._next_window()) and window[1] <= until_us:
             events = Events.concatenate([p.between(*window) for p in self._packets if p.t_us[0] < window[1]])
-            self._packets = [packet for packet in self._packets if packet.t_us[-1] >= window[1]]
+            self._packets = collections.deque(p for p in self._packets if p.t_us[-1] >= window[1])
+            self._held_events = sum(map(len, self._packets))
             pair = (self._images.popleft().image, self._images[0].image) if self._images else (None, None)
             results.append(self._follow(Frame(self._index, window, events, *pair)))
-            self._index, self._answered_us = self._index + 1, window[1]
+            self._index, self._done_us = self._index + 1, window[1]
         return results
 
     def _next_window(self) -> tuple[int, int] | None:
         if self._window_us is None:
             return (self._images[0].t_us, self._images[1].t_us) if len(self._images) > 1 else None
-        if not self._packets:
+        if not self._packets or self._clock.latest_us is None:
             return None
-        start = self._answered_us
+        start = self._done_us
         if start is None:
             start = min(int(packet.t_us[0]) for packet in self._packets)
         # Only a flush answers a window that is cut short.
-        return start, min(start + self._window_us, int(self._latest_us) + 1)
+        return start, min(start + self._window_us, self._clock.latest_us + 1)

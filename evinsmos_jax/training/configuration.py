@@ -1,6 +1,7 @@
 """Builds a training config from a preset or a file and `--config.a.b=VALUE` overrides."""
 
 import ast
+import contextlib
 import dataclasses
 import difflib
 import inspect
@@ -41,6 +42,8 @@ def load_config(source: str, overrides: Sequence[str] = ()) -> ConfigDict:
             raise InputError(f"the config has no key {key!r}; did you mean --config.{nearest}?")
         config.update_from_flattened_dict({key: _parse(key, text, known[key])})
 
+    if config.train.init_from and "model.threshold" not in given:
+        _inherit_threshold(config)
     objects, queries = known["data.max_objects"], known["model.queries"]
     if (
         "model.queries" in given
@@ -68,6 +71,15 @@ def _default(init_from: str) -> ConfigDict:
     config.model.update(dataclasses.asdict(model))
     config.data.max_objects, config.loss.flow = model.queries, "auto"
     return config
+
+
+def _inherit_threshold(config: ConfigDict) -> None:
+    """Fine-tuned weights keep their source's threshold, unless the config has one of its own."""
+    if config.model.threshold == ModelConfig.threshold:
+        with contextlib.suppress(
+            InputError
+        ):  # A resumed run needs no source, and a new one refuses it later.
+            config.model.threshold = source_weights(config.train.init_from).config.threshold
 
 
 def _fitting_crop(config: ConfigDict) -> tuple[int, ...]:

@@ -12,7 +12,6 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
-from evinsmos_jax.allocator import keep_freed_memory
 from evinsmos_jax.buckets import in_bucket, locate
 from evinsmos_jax.data import source
 from evinsmos_jax.data.batch import Example
@@ -39,7 +38,6 @@ def train_and_evaluate(config: ConfigDict, workdir: str | os.PathLike) -> Weight
 
     SIGTERM and Ctrl-C save a checkpoint, and then raise KeyboardInterrupt.
     """
-    keep_freed_memory()
     with hosts.together():
         check_config(config)
         folder = locate(workdir)

@@ -2,6 +2,9 @@
 
 import functools
 import json
+import resource
+import subprocess
+import sys
 
 import av
 import numpy as np
@@ -240,3 +243,28 @@ def test_evaluate_scores_the_built_in_scenes(traces, run):
     report = json.loads(run("evaluate", "--data=scenes:simple", "--size=32x40", "--count=3").read_text())
     assert (report["frames"], traces) == (3, [(1, 32, 40, 3)])
     assert report["EPE"] > 0
+
+
+def test_a_path_is_a_recording_to_track(traces, walk):
+    assert [len(found) for _, found, _ in Segmenter(stand_in.weights()).track(str(walk))] == [2] * FRAMES
+
+
+def test_prepare_leaves_a_users_folder_named_unfinished_alone(walk, tmp_path, capsys):
+    (tmp_path / "unfinished").mkdir()
+    (tmp_path / "unfinished/thesis.tex").write_text("mine")
+    with pytest.raises(SystemExit, match="1"):
+        main(["prepare", str(walk), f"--out={tmp_path}"])
+    assert "holds other files" in capsys.readouterr().err
+    (tmp_path / "unfinished" / ("0" * 32)).touch()  # As if the user had added to an interrupted run's work.
+    main(["prepare", str(walk), f"--out={tmp_path}"])
+    assert [path.name for path in (tmp_path / "unfinished").iterdir()] == ["thesis.tex"]
+
+
+def test_prepare_gives_one_line_on_a_full_disk_and_then_goes_on(walk, tmp_path):
+    command = [sys.executable, "-B", "-m", "evinsmos_jax", "prepare", walk, f"--out={tmp_path}"]
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (8000, 8000))
+    errors = subprocess.run(command, capture_output=True, text=True, preexec_fn=limit, check=False).stderr
+    assert "Traceback" not in errors and "make room and run the same command" in errors.splitlines()[-1]
+    assert not list((tmp_path / "unfinished").iterdir())
+    main(["prepare", str(walk), f"--out={tmp_path}"])
+    assert len(examples(tmp_path, "train", stand_in.weights().config)) == FRAMES

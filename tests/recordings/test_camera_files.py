@@ -163,7 +163,7 @@ def test_bags_that_cannot_be_used_say_why(tmp_path, monkeypatch):
         read_events(writers.write_bag(path, EVENTS[:0]))
     with pytest.raises(InputError, match="gives a size of 24x4000000000"):
         read_events(writers.write_bag(path, EVENTS, size=(24, 4_000_000_000)))
-    monkeypatch.setitem(sys.modules, "rosbags.rosbag1", None)
+    monkeypatch.setitem(sys.modules, "rosbags", None)
     with pytest.raises(
         InputError, match=r"need the package rosbags; run `pip install 'evinsmos-jax\[ros\]'`"
     ):

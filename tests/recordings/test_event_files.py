@@ -10,7 +10,7 @@ import pytest
 from evinsmos_jax import Events, InputError, read_events, voxelize
 from evinsmos_jax.recordings import packets
 from evinsmos_jax.recordings.event_files import stream_events
-from evinsmos_jax.recordings.formats import prophesee, tables, text
+from evinsmos_jax.recordings.formats import evt, prophesee, tables, text
 from evinsmos_jax.recordings.sources import ReadOptions, open_recording
 from tests.recordings.writers import SIZE, WRITERS, assert_same, columns, random_events, write_text
 
@@ -22,6 +22,7 @@ every_format = pytest.mark.parametrize("name", WRITERS)
 def small_chunks(monkeypatch):
     monkeypatch.setattr(tables, "CHUNK_EVENTS", 64)
     monkeypatch.setattr(prophesee, "CHUNK_EVENTS", 64)
+    monkeypatch.setattr(evt, "BLOCK_WORDS", 64)
     monkeypatch.setattr(packets, "_MIN_PACKET_EVENTS", 50)
     monkeypatch.setattr(text, "_BLOCK", 1000)
 
@@ -163,3 +164,19 @@ def test_a_clock_reset_in_a_stream_is_refused(tmp_path, small_chunks, reset_at):
 def test_reading_imports_no_jax():
     code = "import sys, evinsmos_jax.recordings.event_files; sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("per_us", [1, 1e-3])
+def test_fractional_times_that_are_too_slow_for_seconds_ask_for_their_unit(tmp_path, per_us):
+    events = random_events(span_us=400_000)
+    np.savez(tmp_path / "a.npz", **columns(events) | {"t": (events.t_us + 0.123) * per_us})
+    with pytest.raises(InputError, match="in no stated unit; give --time-unit"):
+        read_events(tmp_path / "a.npz")
+    assert_same(read_events(tmp_path / "a.npz", time_unit="us" if per_us == 1 else "ms"), events)
+
+
+def test_a_stated_unit_that_would_make_millions_of_empty_windows_is_refused(tmp_path):
+    np.save(tmp_path / "a.npy", np.c_[tuple(columns(random_events())[name] for name in "txyp")])
+    assert_same(read_events(tmp_path / "a.npy", time_unit="us"), random_events())
+    with pytest.raises(InputError, match=r"in s, its first 500 events last \d+ s"):
+        read_events(tmp_path / "a.npy", time_unit="s")

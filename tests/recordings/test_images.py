@@ -8,7 +8,7 @@ from PIL import Image
 
 from evinsmos_jax import InputError
 from evinsmos_jax.images import as_rgb
-from evinsmos_jax.recordings.images import read_flo, read_image, read_labels
+from evinsmos_jax.recordings.images import read_flo, read_image, read_size
 from tests.recordings.writers import save, write_flo
 
 GREY = np.random.default_rng(0).integers(256, size=(5, 7), dtype=np.uint8)
@@ -68,44 +68,24 @@ def test_broken_and_absurd_pictures_are_refused(tmp_path):
             read_image(path)
 
 
-def test_an_indexed_mask_keeps_its_indices(tmp_path):
-    labels = np.uint8([[0, 1], [200, 255]])
-    picture = Image.fromarray(labels)
-    picture.putpalette(list(np.random.default_rng(0).bytes(768)))
-    picture.save(tmp_path / "a.png")
-    np.testing.assert_array_equal(read_labels(tmp_path / "a.png"), labels)
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".jpg"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_picture_is_turned_as_its_exif_says_and_as_opencv_turns_it(tmp_path, orientation, suffix):
+    path, exif = tmp_path / f"a{suffix}", Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(GREY).save(path, exif=exif)
+    Image.fromarray(GREY).save(tmp_path / "b.jpg", exif=exif, quality=100)
+    expected = cv2.imread(str(path if suffix == ".jpg" else tmp_path / "b.jpg"))
+    np.testing.assert_allclose(read_image(path), expected, atol=2)
+    assert read_size(path) == expected.shape[:2]
 
 
-@pytest.mark.parametrize(
-    ("array", "expected"),
-    [
-        (OBJECT * 255, OBJECT),
-        (OBJECT > 0, OBJECT),
-        (OBJECT * np.uint16(65535), OBJECT),
-        (np.dstack([OBJECT * 255, OBJECT * 0 + 255]), OBJECT),
-        (np.dstack([OBJECT * 0 + 255, OBJECT * 255]), OBJECT),
-        (np.dstack([OBJECT * 255] * 3), OBJECT),
-        (np.dstack([OBJECT * 128, OBJECT * 0, OBJECT * 0]), OBJECT),
-        (OBJECT * 0, OBJECT * 0),
-        (np.uint8([[0, 1], [2, 255]]), np.uint8([[0, 1], [2, 255]])),
-    ],
-)
-def test_plain_masks(tmp_path, array, expected):
-    np.testing.assert_array_equal(read_labels(save(tmp_path / "a.png", array)), expected, strict=True)
-
-
-@pytest.mark.parametrize(
-    ("name", "array", "message"),
-    [
-        ("a.png", RGB, "is a colour picture"),
-        ("a.png", np.uint8([[0, 90, 200, 255]]), "as a mask with soft edges does"),
-        ("a.png", np.uint16([[0, 1000]]), "has labels 1000 to 1000"),
-        ("a.jpg", OBJECT, "is a JPEG"),
-    ],
-)
-def test_ambiguous_masks_are_refused(tmp_path, name, array, message):
-    with pytest.raises(InputError, match=message):
-        read_labels(save(tmp_path / name, array))
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_16_bit_samples_are_scaled_by_the_bits_that_they_use(tmp_path, bits):
+    deep = np.rint(RGB * ((2**bits - 1) / 255)).astype(np.uint16)
+    cv2.imwrite(str(tmp_path / "a.png"), deep[..., ::-1])
+    np.testing.assert_array_equal(as_rgb(deep), RGB)
+    np.testing.assert_array_equal(read_image(tmp_path / "a.png"), RGB)
 
 
 def test_flow_is_read_as_opencv_writes_it(tmp_path):

@@ -45,6 +45,40 @@ def write_npz(path, events):
     return path
 
 
+def write_npy(path, events):
+    np.save(path, np.rec.fromarrays([events.t_us, events.x, events.y, events.p], names="t_us,x,y,p"))
+    return path
+
+
+def write_metavision_hdf5(path, events, size=SIZE):
+    with h5py.File(path, "w") as file:
+        file.attrs["geometry"] = f"{size[1]}x{size[0]}"
+        columns = [events.x, events.y, events.p.astype("i2"), events.t_us]
+        file["CD/events"] = np.rec.fromarrays(columns, names="x,y,p,t")
+        file["EXT_TRIGGER/events"] = np.rec.fromarrays([[1], [5], [0]], names="p,t,id")
+    return path
+
+
+def write_mvsec(path, events, frames=()):
+    """`frames` are (t_us, grey image)."""
+    with h5py.File(path, "w") as file:
+        for side in ("left", "right"):
+            file[f"davis/{side}/events"] = np.c_[events.x, events.y, events.t_us / 1e6, 2.0 * events.p - 1]
+        if frames:
+            file["davis/left/image_raw"] = np.stack([image for _, image in frames])
+            file["davis/left/image_raw_ts"] = [t_us / 1e6 for t_us, _ in frames]
+    return path
+
+
+def write_evimo2(folder, events, size=SIZE):
+    folder.mkdir(exist_ok=True)
+    np.save(folder / "dataset_events_t.npy", events.t_us / 1e6)
+    np.save(folder / "dataset_events_xy.npy", np.c_[events.x, events.y])
+    np.save(folder / "dataset_events_p.npy", events.p.astype(np.uint8)[:, None])
+    np.savez_compressed(folder / "dataset_mask.npz", mask_0000000000=np.zeros(size, np.uint16))
+    return folder
+
+
 def write_hdf5(path, events, **storage):
     """DSEC's layout."""
     with h5py.File(path, "w") as file:
@@ -63,29 +97,35 @@ def write_dat(path, events, kind=12, header=f"% Version 2\n% Height {SIZE[0]}\n%
 
 def write_evt2(path, events, header=f"% evt 2.0\n% geometry {SIZE[1]}x{SIZE[0]}\n"):
     t, x, p = events.t_us, events.x.astype(np.int64), events.p.astype(np.int64)
-    words = [8 << 28 | t >> 6, p << 28 | (t & 63) << 22 | x << 11 | events.y]
-    return _write_raw(path, header, "<u4", words, [_changes(t >> 6), np.ones(len(t), bool)])
+    words = [8 << 28 | t >> 6 & 0xFFFFFFF, p << 28 | (t & 63) << 22 | x << 11 | events.y]
+    return write_raw(path, header, _needed("<u4", words, [_changes(t >> 6), np.ones(len(t), bool)]))
 
 
 def write_evt3(path, events, header=f"% format EVT3;height={SIZE[0]};width={SIZE[1]}\n"):
+    return write_raw(path, header, evt3_words(events))
+
+
+def evt3_words(events):
     t, p = events.t_us, events.p.astype(np.uint16)
     words = [0x8000 | t >> 12 & 0xFFF, 0x6000 | t & 0xFFF, events.y, 0x2000 | p << 11 | events.x]
-    needed = [_changes(t >> 12), _changes(t), _changes(events.y), np.ones(len(t), bool)]
-    return _write_raw(path, header, "<u2", words, needed)
+    return _needed("<u2", words, [_changes(t >> 12), _changes(t), _changes(events.y), np.ones(len(t), bool)])
 
 
 def _changes(values):
     return np.r_[True, values[1:] != values[:-1]]
 
 
-def _write_raw(path, header, dtype, words, needed):
-    body = np.stack([word.astype(dtype) for word in words], axis=1)[np.stack(needed, axis=1)]
-    path.write_bytes(f"{header}% end\n".encode() + body.tobytes())
+def _needed(dtype, words, needed):
+    return np.stack([word.astype(dtype) for word in words], axis=1)[np.stack(needed, axis=1)]
+
+
+def write_raw(path, header, words):
+    path.write_bytes(f"{header}% end\n".encode() + words.tobytes())
     return path
 
 
 def write_aedat(path, events, size=SIZE, frames=(), packet=100, lz4=False):
-    """`frames` are (t, exposure start, exposure end, grey image)."""
+    """`frames` are (t, exposure start, exposure end, grey image), and optionally the image's left and top."""
 
     def finish(builder, root, name):
         builder.FinishSizePrefixed(root, name)
@@ -105,12 +145,15 @@ def write_aedat(path, events, size=SIZE, frames=(), packet=100, lz4=False):
         builder.PrependUOffsetTRelativeSlot(0, vector, 0)
         return finish(builder, builder.EndObject(), b"EVTS")
 
-    def frame_packet(t, exposure_start, exposure_end, image):
+    def frame_packet(t, exposure_start, exposure_end, image, left=0, top=0):
         builder = flatbuffers.Builder()
         pixels = builder.CreateByteVector(image.tobytes())
         builder.StartObject(11)
         for slot, value in ((0, t), (3, exposure_start), (4, exposure_end)):
             builder.PrependInt64Slot(slot, value, 0)
+        builder.PrependInt8Slot(5, 2 * (image.dtype == np.uint16), 0)
+        builder.PrependInt16Slot(8, left, 0)
+        builder.PrependInt16Slot(9, top, 0)
         builder.PrependInt16Slot(6, image.shape[1], 0)
         builder.PrependInt16Slot(7, image.shape[0], 0)
         builder.PrependUOffsetTRelativeSlot(10, pixels, 0)
@@ -168,7 +211,9 @@ def write_bag(path, events, size=SIZE, frames=(), encoding="mono8", packet=100):
 WRITERS = {
     "events.txt": write_text,
     "events.npz": write_npz,
+    "events.npy": write_npy,
     "events.h5": write_hdf5,
+    "metavision.hdf5": write_metavision_hdf5,
     "events.dat": write_dat,
     "evt2.raw": write_evt2,
     "evt3.raw": write_evt3,
@@ -197,13 +242,13 @@ def write_frames(folder, times_s, size=SIZE):
     return folder
 
 
-def write_video(path, images, fps=25, rotation=0):
+def write_video(path, images, fps=25, rotation=0, mirrored=False):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("png" if path.suffix == ".mov" else "libx264", fps)
         stream.height, stream.width = images[0].shape
         stream.pix_fmt = "rgb24" if path.suffix == ".mov" else "yuv420p"
-        if rotation:
-            stream.set_display_rotation(rotation)
+        if rotation or mirrored:
+            stream.set_display_rotation(rotation, hflip=mirrored)
         for image in images:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="gray")))
         container.mux(stream.encode())

@@ -1,4 +1,5 @@
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from evinsmos_jax import Events, InputError, Segmenter
 from evinsmos_jax.recordings.sequence import Sequence, TimedImage
 from evinsmos_jax.recordings.windows import frames_between, frames_every
+from evinsmos_jax.tracking import live
 from tests.inference import stand_in
 from tests.inference.stand_in import box_events
 
@@ -16,6 +18,10 @@ EVENTS = Events.concatenate(
     [box_events([(i, 1, i + 6, 5), (20 - i, 9, 26 - i, 14)], START + 6250 * i) for i in range(18)]
 )
 IMAGES = [TimedImage(i, START + 25_000 * i, np.full((*SIZE, 3), 40 * i, np.uint8)) for i in range(5)]
+
+
+def pixel_at(t_us):
+    return box_events([(0, 0, 1, 1)], t_us)
 
 
 def summary(results):
@@ -62,23 +68,25 @@ def test_a_driver_may_reuse_its_buffers():
     assert (frame.image.min(), found.boxes.tolist()) == (40, [[1, 1, 3, 3]])
 
 
-def test_late_events_land_in_their_window_or_are_refused():
+def test_late_events_land_in_their_window_or_are_counted():
     segmenter, pixel = Segmenter(stand_in.weights()), [(0, 0, 1, 1)]
     patient, hasty = (segmenter.stream(SIZE, frames=False, delay_ms=delay) for delay in (10, 1))
     for stream in (patient, hasty):
         stream.add_events(box_events(pixel, 0)), stream.add_events(box_events(pixel, 30_000))
     patient.add_events(box_events(pixel, 24_000))
     assert [len(result.frame.events) for result in patient.flush()] == [2, 1]
-    with pytest.raises(InputError, match=r"event at 24000 us arrived after .* delay_ms of at least 6"):
-        hasty.add_events(box_events(pixel, 24_000))
-    assert [len(result.frame.events) for result in hasty.flush()] == [1]
+    hasty.add_events(Events([0, 0], [0, 0], [24_000, 31_000], [1, 1]))
+    assert [len(result.frame.events) for result in hasty.flush()] == [2]
+    assert (patient.dropped_events, hasty.dropped_events) == (0, 1)
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda s: s.add_events(box_events([(0, 0, 1, 1)], 0)), "jumps from 2000000 to 0 us"),
-        (lambda s: s.add_events(box_events([(0, 0, 1, 1)], START)), "as after a clock reset"),
+        (lambda s: [s.add_events(pixel_at(t)) for t in range(3)], "jumps from 2000000 to 2 us"),
+        (lambda s: [s.add_events(pixel_at(START + t)) for t in range(2)], "as after a clock reset"),
+        (lambda s: s.add_image(IMAGES[0].image, START), "so their clocks differ"),
+        (lambda s: s.add_events([1, 2]), "events is a list; give Events"),
         (lambda s: s.add_image(IMAGES[0].image, 5), "give frames in time order"),
         (lambda s: s.add_image(np.zeros((3, 4), np.uint8), 6), "image is 3x4 but the stream is 45x35"),
     ],
@@ -88,3 +96,63 @@ def test_bad_input_is_refused(call, message):
     stream.add_image(IMAGES[0].image, 5), stream.add_events(box_events([(0, 0, 1, 1)], 2_000_000))
     with pytest.raises(InputError, match=message):
         call(stream)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_wrong_timestamp_costs_that_event_alone(seed):
+    random, segmenter = np.random.default_rng(seed), Segmenter(stand_in.weights())
+    packets = [EVENTS[n : n + 90] for n in range(0, len(EVENTS), 90)]
+    clean, spoilt = (segmenter.stream(SIZE, frames=False) for _ in range(2))
+    expected, found, wrong = [], [], random.choice(len(packets), 3, replace=False)
+    for n, packet in enumerate(packets):
+        expected += clean.add_events(packet)
+        if n in wrong:
+            t_us = random.choice([0, 2**62, START + 10**9, -(2**62)])
+            packet = Events.concatenate([packet, pixel_at(t_us)])
+        found += spoilt.add_events(packet)
+    assert summary(found + spoilt.flush()) == summary(expected + clean.flush())
+    assert spoilt.dropped_events == 3
+
+
+def test_a_stream_goes_on_after_a_real_silence():
+    stream, results = Segmenter(stand_in.weights()).stream(SIZE, frames=False, window_ms=500), []
+    for t_us in (0, 2_100_000, 2_150_000):
+        results += stream.add_events(pixel_at(t_us))
+    assert [len(result.frame.events) for result in results + stream.flush()] == [1, 0, 0, 0, 2]
+
+
+@pytest.mark.parametrize("offset_us", [START, -60_000_000, 3_000_000, -3_000_000])
+def test_images_and_events_on_different_clocks_are_refused(offset_us):
+    stream = Segmenter(stand_in.weights()).stream(SIZE)
+    with pytest.raises(InputError, match="so their clocks differ"):
+        for t_us in range(0, 250_000, 25_000):
+            stream.add_image(IMAGES[1].image, t_us), stream.add_events(pixel_at(t_us + offset_us))
+
+
+@pytest.mark.parametrize("images_stop", [True, False])
+def test_memory_is_bounded_while_one_input_stops_and_the_stream_recovers(monkeypatch, images_stop):
+    monkeypatch.setattr(live, "MAX_LEAD_US", 1_000_000)
+    stream, held, ones = Segmenter(stand_in.weights()).stream(SIZE), [], np.ones(2000, int)
+    stream.add_image(IMAGES[1].image, 0), stream.add_events(pixel_at(0))
+    for n in range(1, 241):
+        if n == 60:
+            tracemalloc.start()
+        if images_stop:
+            stream.add_events(Events(ones, ones, 50_000 * n + np.arange(2000), ones))
+        else:
+            stream.add_image(IMAGES[1].image, 50_000 * n)
+        if n % 120 == 0:
+            held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert held[1] < 1.5 * held[0]
+    assert (stream.dropped_events > 0) == images_stop
+    for t_us in (12_050_000, 12_100_000, 12_150_000):
+        results = stream.add_image(IMAGES[1].image, t_us) + stream.add_events(pixel_at(t_us + 9000))
+    assert [(result.frame.window_us[0], len(result.found)) for result in results] == [(12_100_000, 1)]
+
+
+@pytest.mark.parametrize("names", ["x,y,p,t", "x,y,polarity,timestamp"])
+def test_a_structured_array_is_a_packet(names):
+    stream = Segmenter(stand_in.weights()).stream(SIZE, frames=False)
+    results = stream.add_events(np.rec.fromarrays([EVENTS.x, EVENTS.y, EVENTS.p, EVENTS.t_us], names=names))
+    assert [len(result.frame.events) for result in results] == [216] * 4

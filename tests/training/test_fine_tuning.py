@@ -105,3 +105,10 @@ def test_a_presets_crop_is_fitted_to_the_dataset_unless_it_is_given(tmp_path):
     assert load_config("fast", [data]).data.crop == (270, 300)
     assert load_config("paper", [data]).data.crop == (256, 300)
     assert load_config("fast", [data, "--config.data.crop=64,80"]).data.crop == (64, 80)
+
+
+@pytest.mark.parametrize("source", ["", "fast", "configs/cdnet_quick.py:fast"])
+def test_fine_tuning_keeps_the_sources_threshold_unless_another_is_given(source):
+    shipped = ["--config.train.init_from=shipped"]
+    assert load_config(source, shipped).model.threshold == 0.7
+    assert load_config(source, [*shipped, "--config.model.threshold=0.3"]).model.threshold == 0.3

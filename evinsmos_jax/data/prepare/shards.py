@@ -3,12 +3,14 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import itertools
 import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from array_record.python.array_record_module import ArrayRecordWriter
@@ -50,7 +52,7 @@ def write_shards(
     if sequence.length:
         report(0, sequence.length)
     draft = uuid.uuid4().hex
-    writers: dict[str, ArrayRecordWriter] = {}
+    writers: dict[str, Callable[[bytes], None]] = {}
     pending: collections.deque[futures.Future[None]] = collections.deque()
     frames: list[StoredFrame] = []
     has_images, skipped = True, 0
@@ -58,9 +60,8 @@ def write_shards(
     def write(frame: Frame, split: str) -> None:
         if split not in writers:
             path = os.fspath(work / f"{draft}.{split}")
-            writers[split] = ArrayRecordWriter(path, "group_size:1,zstd:1,max_parallelism:2")
-            stack.callback(writers[split].close)
-        writers[split].write(schema.encode(frame, job.name, job.category, sequence.size, bins))
+            writers[split] = stack.enter_context(_shard_writer(path))
+        writers[split](schema.encode(frame, job.name, job.category, sequence.size, bins))
 
     with contextlib.ExitStack() as stack, futures.ThreadPoolExecutor(1) as scribe:
         for frame in _worth_storing(sequence.frames()):
@@ -79,6 +80,30 @@ def write_shards(
     for split in writers:
         (work / f"{draft}.{split}").replace(work / f"{fingerprint}.{split}")
     return StoredSequence(job.name, job.category, has_images, fingerprint, frames, skipped)
+
+
+@contextlib.contextmanager
+def _shard_writer(path: str) -> Iterator[Callable[[bytes], None]]:
+    """Gives a function that adds a record to a new shard. If the block fails, the shard is removed."""
+
+    def attempt(action: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return action(*arguments)
+        except RuntimeError as error:  # ArrayRecord's only error, for a full disk too.
+            raise InputError(
+                f"could not write to {Path(path).parent} ({str(error).partition(';')[0]}); finished "
+                "sequences are kept, so make room and run the same command again"
+            ) from None
+
+    writer = attempt(ArrayRecordWriter, path, "group_size:1,zstd:1,max_parallelism:2")
+    try:
+        yield functools.partial(attempt, writer.write)
+        attempt(writer.close)
+    except BaseException:
+        with contextlib.suppress(RuntimeError):
+            writer.close()
+        Path(path).unlink(missing_ok=True)
+        raise
 
 
 def _worth_storing(frames: Iterable[Frame]) -> Iterator[Frame | None]:

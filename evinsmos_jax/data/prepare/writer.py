@@ -2,6 +2,7 @@
 
 import collections
 import hashlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,6 +17,9 @@ from evinsmos_jax.data.protocol import NO_PROTOCOL, Protocol
 from evinsmos_jax.data.schema import Index
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.voxel import BINS
+
+_WORK_FILE = re.compile(r"[0-9a-f]{32}(\.(train|eval|context|json))?")
+"""A shard, a receipt or a draft of either, named by a fingerprint or at random."""
 
 
 def write_dataset(
@@ -52,7 +56,7 @@ def write_dataset(
             schema.write_json(index, folder / schema.INDEX, folder)
         return index
     work = folder / schema.UNFINISHED
-    if folder.exists() and not work.exists() and any(folder.iterdir()):
+    if not _is_ours(folder):
         raise InputError(f"{folder} holds other files; give a new or empty folder as --out")
     work.mkdir(parents=True, exist_ok=True)
 
@@ -60,7 +64,7 @@ def write_dataset(
     stored = Preparation(jobs, work, bins, window_fraction).run(fingerprints, source_bytes)
     index = Index(bins, window_fraction, stored, protocol)
     if not index.splits():
-        work.rmtree()
+        _remove_work(work)
         raise InputError(
             f"none of {len(jobs)} sequences has a labelled frame with events after it; add masks"
         )
@@ -76,6 +80,26 @@ def local_folder(out: epath.PathLike) -> epath.Path:
             f"`gcloud storage rsync --recursive DIR {out}`"
         )
     return locate(out)
+
+
+def _is_ours(folder: epath.Path) -> bool:
+    """Whether the folder is new or empty, or holds the work of an interrupted preparation."""
+    work = folder / schema.UNFINISHED
+    if not work.is_dir():
+        return not folder.exists() or not any(folder.iterdir())
+    return bool(_work_files(work)) or not (any(work.iterdir()) or len(list(folder.iterdir())) > 1)
+
+
+def _work_files(work: epath.Path) -> list[epath.Path]:
+    return [path for path in work.iterdir() if _WORK_FILE.fullmatch(path.name) and not path.is_dir()]
+
+
+def _remove_work(work: epath.Path) -> None:
+    """Removes what preparation made, and the folder if that is all there was."""
+    for path in _work_files(work):
+        path.unlink()
+    if not any(work.iterdir()):
+        Path(work).rmdir()
 
 
 def _stamps(job: Job, out: epath.PathLike) -> list[tuple[str, int, int]]:
@@ -129,4 +153,4 @@ def _publish(index: Index, folder: epath.Path) -> None:
         check_data=False,  # The check needs TensorFlow.
     )
     schema.write_json(index, folder / schema.INDEX, work)
-    work.rmtree()
+    _remove_work(work)

@@ -1,1 +1,1 @@
-"""One module for each event file format. Each has an `open_file(path) -> EventFile`."""
+"""The event file formats. Each one in `packets.EVENT_FORMATS` has `open_file(path) -> EventFile`."""

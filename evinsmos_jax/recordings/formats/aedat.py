@@ -1,6 +1,6 @@
 """iniVation's AEDAT4 files: a header, compressed FlatBuffers packets of events or frames, and an index.
 
-faery reads these too, but trusts the offsets in them, so that one damaged byte can abort the whole process.
+The library faery reads these too, but trusts their offsets, so one damaged byte can abort the process.
 """
 
 import contextlib
@@ -18,7 +18,6 @@ from flatbuffers.number_types import Int8Flags, Int16Flags, Int32Flags, Int64Fla
 from flatbuffers.table import Table
 
 from evinsmos_jax.errors import InputError
-from evinsmos_jax.images import as_rgb
 from evinsmos_jax.recordings.formats.contents import Columns, EventFile, ImageSource
 from evinsmos_jax.recordings.refusals import check_size, refusing
 from evinsmos_jax.recordings.sequence import TimedImage
@@ -30,7 +29,11 @@ _MAGIC = b"#!AER-DAT4.0\r\n"
 _CODECS = {0: None, 1: "lz4", 2: "lz4", 3: "zstd", 4: "zstd"}
 _EVENT = np.dtype({"names": [*"txyp"], "formats": ["<i8", "<u2", "<u2", "u1"], "itemsize": 16})
 # For each of OpenCV's type codes, the sample type and the channels that make grey or RGB.
-_PIXELS = {0: ("u1", [0]), 2: ("<u2", [0]), 16: ("u1", [2, 1, 0]), 24: ("u1", [2, 1, 0])}
+_PIXELS = {
+    code + deep: ("<u2" if deep else "u1", order)
+    for code, order in ((0, [0]), (16, [2, 1, 0]), (24, [2, 1, 0]))
+    for deep in (0, 2)
+}
 _ERRORS = (
     struct.error,
     ElementTree.ParseError,
@@ -59,6 +62,7 @@ def open_file(path: Path) -> EventFile:
     if len(streams["EVTS"]) > 1:
         _log.warning("%s has %d event streams; the first is used", path, len(streams["EVTS"]))
     event_stream, size = min(streams["EVTS"].items())
+    check_size("its header", size)
 
     def chunks() -> Iterator[Columns]:
         with _opened(path) as (file, header):
@@ -74,12 +78,14 @@ def open_file(path: Path) -> EventFile:
 
     def images() -> Iterator[TimedImage]:
         with _opened(path) as (file, header):
-            for number, packet in enumerate(_packets(file, header, min(streams["FRME"]))):
-                yield TimedImage(number, _exposure_middle(packet), _pixels(packet))
+            stream, stated_size = min(streams["FRME"].items())
+            for number, packet in enumerate(_packets(file, header, stream)):
+                image = _placed(_pixels(packet), packet, size, stated_size)
+                yield TimedImage(number, _exposure_middle(packet), image)
 
     first_two = list(itertools.islice(images(), 2)) if streams["FRME"] else []
     frames = ImageSource(first_two[0].image.shape[:2], images) if len(first_two) == 2 else None
-    return EventFile(chunks, "us", check_size("its header", size), frames)
+    return EventFile(chunks, "us", size, frames, is_from_camera=True)
 
 
 @contextlib.contextmanager
@@ -156,7 +162,15 @@ def _pixels(frame: Table) -> np.ndarray:
     if (code := _scalar(frame, 5, Int8Flags)) not in _PIXELS:
         raise InputError(f"its frames have pixel format {code}; record grey, BGR or BGRA frames")
     sample, order = _PIXELS[code]
-    return as_rgb(_vector(frame, 10, np.dtype("u1")).view(sample).reshape(*size, code // 8 + 1)[..., order])
+    return _vector(frame, 10, np.dtype("u1")).view(sample).reshape(*size, code // 8 + 1)[..., order]
+
+
+def _placed(image: np.ndarray, frame: Table, sensor: tuple[int, int], stated: tuple[int, int]) -> np.ndarray:
+    """A frame of a region of interest, at its place on the sensor. The rest is black."""
+    left, top = (_scalar(frame, field, Int16Flags) for field in (8, 9))
+    margins = (top, sensor[0] - top - image.shape[0]), (left, sensor[1] - left - image.shape[1])
+    is_region = left or top or image.shape[:2] != stated
+    return np.pad(image, (*margins, (0, 0))) if is_region and np.min(margins) >= 0 else image
 
 
 def _root(data: bytes) -> Table:

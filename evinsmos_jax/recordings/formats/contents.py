@@ -1,11 +1,14 @@
 """What every event file is opened as."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from evinsmos_jax.images import as_rgb, white_level
 from evinsmos_jax.recordings.sequence import TimedImage
 
 CHUNK_EVENTS = 1 << 17
@@ -20,18 +23,38 @@ class Columns(NamedTuple):
     y: np.ndarray
     p: np.ndarray
 
+    def on_sensor(self, size: tuple[int, int]) -> "Columns":
+        """Without the events beyond this (height, width), which a camera's own stream can hold."""
+        if not len(self.t) or (self.y.max() < size[0] and self.x.max() < size[1]):
+            return self
+        inside = (self.y < size[0]) & (self.x < size[1])
+        return Columns._make(column[inside] for column in self)
+
 
 @dataclasses.dataclass(frozen=True)
 class ImageSource:
-    """Timed images that are read as they are used."""
+    """Timed images that are read as they are used: grey or RGB, with 8 or 16 bits as they are stored."""
 
     size: tuple[int, int]
     images: Callable[[], Iterator[TimedImage]]
     count: int | None = None
+    """The number of images, where it is known before reading."""
     span_us: tuple[int, int] | None = None
     """The times of the first and the last image, where they are known before reading."""
-    names: tuple[str, ...] | None = None
-    """Each image's file name without its suffix, where the images are files."""
+    files: tuple[Path, ...] = ()
+    """Each image's own file, where they have one."""
+
+    def in_8_bit_rgb(self) -> "ImageSource":
+        """This source with its grey or 16-bit images converted. All of them share one level for white."""
+        white = functools.cache(lambda: white_level(timed.image for timed in self.images()))
+
+        def images() -> Iterator[TimedImage]:
+            for timed in self.images():
+                yield timed._replace(
+                    image=as_rgb(timed.image, white() if timed.image.itemsize == 2 else None)
+                )
+
+        return dataclasses.replace(self, images=images)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,3 +65,5 @@ class EventFile:
     time_unit: str | None = None
     size: tuple[int, int] | None = None
     frames: ImageSource | None = None
+    is_from_camera: bool = False
+    """Whether the format itself fixes microseconds, so that no person can have got the unit wrong."""

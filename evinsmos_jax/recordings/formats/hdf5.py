@@ -1,10 +1,15 @@
-"""HDF5 files with arrays x, y, t and p or one table of events, at the top or in a group, as in DSEC."""
+"""HDF5 files with arrays x, y, t and p or one table of events, at the top or in a group.
+
+DSEC, MVSEC and Metavision all write such files.
+"""
 
 import collections
 import contextlib
 import importlib
+import itertools
 import logging
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,13 +17,16 @@ import h5py
 import numpy as np
 
 from evinsmos_jax.errors import InputError
+from evinsmos_jax.recordings.event_times import to_microseconds
 from evinsmos_jax.recordings.formats import tables
-from evinsmos_jax.recordings.formats.contents import Columns, EventFile
+from evinsmos_jax.recordings.formats.contents import Columns, EventFile, ImageSource
 from evinsmos_jax.recordings.refusals import check_size, refusing
+from evinsmos_jax.recordings.sequence import TimedImage
 
 MAX_CHUNK_BYTES = 1 << 30
 """The largest piece in which an array may be compressed, since a piece is unpacked whole."""
 
+_ECF = 0x8ECF
 _ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError, OverflowError)
 
 _log = logging.getLogger(__name__)
@@ -30,13 +38,15 @@ def open_file(path: Path) -> EventFile:
         locations = {name: arrays[name].name for name in tables.find_arrays(arrays)}
         for location in locations.values():
             _check_readable(file[location])
-        is_dsec = "t_offset" in file or "ms_to_idx" in file
         offset_us = np.int64(np.asarray(file.get("t_offset", 0)).item())
-        unit = "us" if is_dsec else tables.array_unit(arrays)
-        size = None
-        if "height" in file.attrs and "width" in file.attrs:
-            height, width = (int(np.asarray(file.attrs[side]).item()) for side in ("height", "width"))
-            size = check_size("its header", (height, width))
+        group = next(iter(arrays.values())).parent
+        size, frames = _size(file), _frames(path, group)
+        if (
+            "t_offset" in file or "ms_to_idx" in file or group.name == "/CD"
+        ):  # DSEC's files, and Metavision's.
+            unit: str | None = "us"
+        else:
+            unit = tables.array_unit(arrays)
 
     def chunks() -> Iterator[Columns]:
         with _opened(path) as file:
@@ -44,7 +54,45 @@ def open_file(path: Path) -> EventFile:
                 wide = np.float64 if chunk.t.dtype.kind == "f" else np.int64
                 yield chunk._replace(t=chunk.t.astype(wide) + offset_us) if offset_us else chunk
 
-    return EventFile(chunks, unit, size)
+    return EventFile(chunks, unit, size, frames)
+
+
+def _size(file: h5py.File) -> tuple[int, int] | None:
+    if "height" in file.attrs and "width" in file.attrs:
+        height, width = (int(np.asarray(file.attrs[side]).item()) for side in ("height", "width"))
+    elif geometry := re.search(r"(\d+)x(\d+)", str(file.attrs.get("geometry", ""))):
+        height, width = int(geometry[2]), int(geometry[1])
+    else:
+        return None
+    return check_size("its header", (height, width))
+
+
+def _frames(path: Path, group: h5py.Group) -> ImageSource | None:
+    """The frames that MVSEC keeps beside its events."""
+    if "image_raw" not in group or "image_raw_ts" not in group:
+        if others := [name for name in {*group, *group.file} if re.match("image|frame|img", name)]:
+            _log.warning(
+                "%s: %s is not read as frames; save those apart, and give --frames", path, min(others)
+            )
+        return None
+    stored, seconds = group["image_raw"], group["image_raw_ts"]
+    for array in (stored, seconds):
+        _check_readable(array)
+    if (
+        stored.ndim not in (3, 4)
+        or stored.shape[3:] > (4,)
+        or seconds.shape != stored.shape[:1]
+        or len(stored) < 2
+    ):
+        raise InputError(f"it has frames of shape {stored.shape} and times of {seconds.shape}; give one each")
+    location, size = stored.name, check_size(stored.name, stored.shape[1:3])
+    times_us = to_microseconds(seconds[:], "s").tolist()
+
+    def images() -> Iterator[TimedImage]:
+        with _opened(path) as file:
+            yield from map(TimedImage, itertools.count(), times_us, file[location])
+
+    return ImageSource(size, images, len(times_us), (times_us[0], times_us[-1]))
 
 
 @contextlib.contextmanager
@@ -63,12 +111,12 @@ def _find_events(path: Path, file: h5py.File) -> dict[str, h5py.Dataset]:
 
     def note(location: str) -> None:
         group, _, name = location.rpartition("/")
-        if (name == "events" or tables.role(name)) and isinstance(file[location], h5py.Dataset):
+        if (tables.event_names([name]) or tables.role(name)) and isinstance(file[location], h5py.Dataset):
             groups[group][name] = file[location]
 
     file.visit(note)
     found = sorted(
-        group for group, arrays in groups.items() if tables.find_names(arrays) or "events" in arrays
+        name for name, arrays in groups.items() if tables.event_names(arrays) and name != "EXT_TRIGGER"
     )
     if not found:
         raise InputError(f"it holds {sorted(file)[:8]}; save the events as arrays x, y, t and p")
@@ -98,6 +146,11 @@ def _check_readable(array: h5py.Dataset) -> None:
 
 
 def _load_plugin(problem: str, code: int) -> None:
+    if code == _ECF:
+        raise InputError(
+            "its events are compressed with Prophesee's ECF; set HDF5_PLUGIN_PATH to the folder of "
+            "Metavision's plugin, or give the RAW file"
+        )
     try:
         importlib.import_module("hdf5plugin")
     except ImportError:

@@ -6,19 +6,26 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from faery.extension import evt
 
 from evinsmos_jax.errors import InputError
+from evinsmos_jax.recordings.formats import evt
 from evinsmos_jax.recordings.formats.contents import CHUNK_EVENTS, Columns, EventFile
-from evinsmos_jax.recordings.refusals import check_size, refusing
+from evinsmos_jax.recordings.refusals import check_size
 
 MAX_HEADER_BYTES = 1 << 16
 
 _HEADER_LINE = re.compile(rb"%[^\x00-\x08\n]*\n")
-_ENCODINGS = {"2.0": "evt2", "evt2": "evt2", "3.0": "evt3", "evt3": "evt3"}
-_WORD_BYTES = {"evt2": 4, "evt3": 2}
+_EVT2, _EVT3 = (np.dtype("<u4"), evt.decode_evt2), (np.dtype("<u2"), evt.decode_evt3)
+_ENCODINGS = {"2.0": _EVT2, "evt2": _EVT2, "3.0": _EVT3, "evt3": _EVT3}
 _ADDRESSABLE = (2048, 2048)  # Both encodings have 11 bits for each coordinate.
-_EVT2_PERIOD_US = 1 << 34
+_VGA, _HD = (480, 640), (720, 1280)
+_SYSTEM_IDS = {
+    ("evt2", _VGA): (21, 23, 25, 28, 29, 33, 34, 35, 41, 151, 153, 161, 162),
+    ("evt3", _VGA): (40,),
+    ("evt2", _HD): (26, 31, 39),
+    ("evt3", _HD): (30, 46, 48, 49, 50),
+}
+"""Old headers give only a `system_ID`. These are the encodings and sizes that OpenEB takes each to mean."""
 _HD_SENSORS = re.compile(r"gen4|imx636", re.IGNORECASE)  # Made in one size only, unlike earlier generations.
 _DAT_EVENT_TYPES = (0, 12)  # The old and the new code for changes of brightness.
 _DAT_PERIOD_US = 1 << 32
@@ -57,7 +64,13 @@ def _size(header: dict[str, str]) -> tuple[int, int] | None:
                 f"its header gives {stated['height']!r} by {stated['width']!r} pixels; correct it"
             )
         return check_size("its header", (int(stated["height"]), int(stated["width"])))
-    return (720, 1280) if _HD_SENSORS.search(header.get("plugin_name", "")) else None
+    return _HD if _HD_SENSORS.search(header.get("plugin_name", "")) else _camera(header)[1]
+
+
+def _camera(header: dict[str, str]) -> tuple[str, tuple[int, int] | None]:
+    """The usual encoding and the size of the camera that the header names, if it names a known one."""
+    known = (camera for camera, ids in _SYSTEM_IDS.items() if header.get("system_id") in map(str, ids))
+    return next(known, ("none", None))
 
 
 def _whole_words(path: Path, start: int, word_bytes: int) -> int:
@@ -70,34 +83,28 @@ def _whole_words(path: Path, start: int, word_bytes: int) -> int:
 
 
 def _open_raw(path: Path, header: dict[str, str], start: int) -> EventFile:
-    stated = header.get("format", header.get("evt", "none")).partition(";")[0]
-    if (encoding := _ENCODINGS.get(stated.lower())) is None:
+    usual, _ = _camera(header)
+    stated = header.get("format", header.get("evt", usual)).partition(";")[0]
+    if stated.lower() not in _ENCODINGS:
         raise InputError(f"its header gives the encoding {stated!r}; record or convert it to EVT2 or EVT3")
-    _whole_words(path, start, _WORD_BYTES[encoding])
+    word, decode = _ENCODINGS[stated.lower()]
+    count, size = _whole_words(path, start, word.itemsize), _size(header)
+
+    def blocks() -> Iterator[np.ndarray]:
+        with path.open("rb") as file:
+            file.seek(start)
+            for first in range(0, count, evt.BLOCK_WORDS):
+                yield np.frombuffer(file.read(word.itemsize * min(evt.BLOCK_WORDS, count - first)), word)
 
     def chunks() -> Iterator[Columns]:
-        last_us = None
-        with (
-            refusing(path, "Prophesee RAW", RuntimeError),
-            evt.Decoder(path, _ADDRESSABLE, encoding) as decoder,
-        ):
-            for packet in decoder:
-                if len(events := packet.get("events", ())):
-                    t_us = events["t"].astype(np.int64)
-                    _check_no_reset(t_us, last_us)
-                    last_us = t_us[-1]
-                    yield Columns(t_us, events["x"], events["y"], events["on"])
-        if last_us is None:
+        found = 0
+        for chunk in decode(blocks()):
+            found += len(chunk.t)
+            yield chunk.on_sensor(size or _ADDRESSABLE)
+        if not found:
             raise InputError("it holds no whole event; record or copy it again")
 
-    return EventFile(chunks, "us", _size(header))
-
-
-def _check_no_reset(t_us: np.ndarray, last_us: int | None) -> None:
-    """The decoder takes any step back in EVT2 for the counter's overflow, and so jumps hours ahead."""
-    before = t_us[0] if last_us is None else last_us
-    if t_us[-1] - before > _EVT2_PERIOD_US // 2:
-        raise InputError(f"time jumps back soon after {before / 1e6:.6f} s, a clock reset; split it there")
+    return EventFile(chunks, "us", size, is_from_camera=True)
 
 
 def _open_dat(path: Path, header: dict[str, str], start: int) -> EventFile:
@@ -121,7 +128,7 @@ def _open_dat(path: Path, header: dict[str, str], start: int) -> EventFile:
                 x, y = ((address >> shift).astype(np.uint16) & 0x3FFF for shift in (0, 14))
                 yield Columns(t_us, x, y, (address >> 28).astype(np.uint8))
 
-    return EventFile(chunks, "us", _size(header))
+    return EventFile(chunks, "us", _size(header), is_from_camera=True)
 
 
 def _unwrapped(t_us: np.ndarray, last_us: int) -> np.ndarray:

@@ -1,83 +1,126 @@
-"""ROS 1 bags with `dvs_msgs/EventArray` messages, and the frames of the same camera."""
+"""ROS 1 and ROS 2 bags: the events of one camera, and its frames."""
 
+import collections
 import contextlib
+import itertools
 import logging
+import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import cv2
 
 from evinsmos_jax.errors import InputError
-from evinsmos_jax.images import as_rgb
+from evinsmos_jax.recordings.folders import files_in
+from evinsmos_jax.recordings.formats import ros_messages
 from evinsmos_jax.recordings.formats.contents import Columns, EventFile, ImageSource
+from evinsmos_jax.recordings.formats.ros_messages import Message
 from evinsmos_jax.recordings.refusals import check_size, refusing
 from evinsmos_jax.recordings.sequence import TimedImage
 
-_EVENT_TYPES = ("dvs_msgs/msg/EventArray", "prophesee_event_msgs/msg/EventArray")
-_IMAGE_TYPE = "sensor_msgs/msg/Image"
-_EVENT = np.dtype([("x", "<u2"), ("y", "<u2"), ("s", "<u4"), ("ns", "<u4"), ("p", "u1")])
-# Each encoding's sample type, its channel count, and the channels that make grey or RGB.
-_ENCODINGS = {
-    "mono8": ("u1", 1, [0]),
-    "8UC1": ("u1", 1, [0]),
-    "mono16": ("u2", 1, [0]),
-    "rgb8": ("u1", 3, [0, 1, 2]),
-    "bgr8": ("u1", 3, [2, 1, 0]),
-    "rgba8": ("u1", 4, [0, 1, 2]),
-    "bgra8": ("u1", 4, [2, 1, 0]),
+_EVENT_TYPES = {
+    "dvs_msgs/msg/EventArray": ros_messages.decode_event_arrays,
+    "dv_ros_msgs/msg/EventArray": ros_messages.decode_event_arrays,
+    "dv_ros2_msgs/msg/EventArray": ros_messages.decode_event_arrays,
+    "prophesee_event_msgs/msg/EventArray": ros_messages.decode_event_arrays,
+    "event_camera_msgs/msg/EventPacket": ros_messages.decode_event_packets,
+    "event_array_msgs/msg/EventArray": ros_messages.decode_event_packets,  # That package's earlier name.
 }
-_ERRORS = (struct.error, ValueError, AssertionError, LookupError, OSError, RuntimeError, EOFError)
+_IMAGE_TYPES = {
+    "sensor_msgs/msg/Image": ros_messages.decode_image,
+    "sensor_msgs/msg/CompressedImage": ros_messages.decode_compressed_image,
+}
+_ERRORS = (
+    *(struct.error, cv2.error, ValueError, TypeError, OverflowError),  # From a message.
+    *(AssertionError, LookupError, OSError, RuntimeError, EOFError),  # From the bag around it.
+)
+_SAME_CLOCK_US = 1_000_000  # How near its first event's time a message's own stamp is, if they share a clock.
 
 _log = logging.getLogger(__name__)
 
 
 def open_file(path: Path) -> EventFile:
+    """A `.bag`, `.mcap` or `.db3` file, or the folder of a ROS 2 bag."""
     with _opened(path) as bag:
         event_topic, image_topic = _choose_topics(path, bag)
-        size = _event_array(next(_messages(bag, event_topic), b""))[0]
-        first_image = _image(next(_messages(bag, image_topic), b""))[1] if image_topic else None
-        count = bag.topics[image_topic].msgcount if image_topic else None
+        first = next(bag.messages(event_topic))
+        size, decode = first.size(), _EVENT_TYPES[bag.types[event_topic]]
+        frames, offset_us = None, 0
+        if image_topic:
+            frames = _frames(path, bag, image_topic)
+            # Frames are stamped by ROS's clock, which some encodings of events know nothing of.
+            starts = (int(chunk.t[0]) for chunk in decode(bag.messages(event_topic)) if len(chunk.t))
+            lead_us = first.stamp_us - next(starts, first.stamp_us)
+            offset_us = lead_us if first.stamp_us and abs(lead_us) > _SAME_CLOCK_US else 0
 
     def chunks() -> Iterator[Columns]:
         with _opened(path) as bag:
-            for message in _messages(bag, event_topic):
-                events = _event_array(message)[1]
-                t_us = events["s"] * np.int64(1_000_000) + (events["ns"] + 500) // 1000
-                yield Columns(t_us, events["x"], events["y"], np.ascontiguousarray(events["p"]))
+            for chunk in decode(bag.messages(event_topic)):
+                yield chunk._replace(t=chunk.t + offset_us) if offset_us else chunk
 
-    def images() -> Iterator[TimedImage]:
-        with _opened(path) as bag:
-            for number, message in enumerate(_messages(bag, image_topic)):
-                yield TimedImage(number, *_image(message))
+    return EventFile(
+        chunks, "us", check_size(event_topic, size) if any(size) else None, frames, is_from_camera=True
+    )
 
-    frames = None if first_image is None else ImageSource(first_image.shape[:2], images, count)
-    return EventFile(chunks, "us", check_size(event_topic, size) if any(size) else None, frames)
+
+class _Bag:
+    """The files of one bag, in order."""
+
+    def __init__(self, readers: list[Any], is_ros2: bool) -> None:
+        self._readers, self._is_ros2 = readers, is_ros2
+        self.types: dict[str, str] = {}
+        self.counts: collections.Counter[str] = collections.Counter()
+        for connection in itertools.chain.from_iterable(reader.connections for reader in readers):
+            self.types[connection.topic] = connection.msgtype
+            self.counts[connection.topic] += connection.msgcount
+
+    def messages(self, topic: str) -> Iterator[Message]:
+        for reader in self._readers:
+            if connections := [each for each in reader.connections if each.topic == topic]:
+                yield from (Message(data, self._is_ros2) for _, _, data in reader.messages(connections))
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(path: Path) -> Iterator[_Bag]:
     try:
-        from rosbags.rosbag1 import Reader, ReaderError
+        import apsw
+        from rosbags import rosbag1, rosbag2
     except ImportError:
         raise InputError("ROS bags need the package rosbags; run `pip install 'evinsmos-jax[ros]'`") from None
-    with refusing(path, "a ROS 1 bag", ReaderError, *_ERRORS), Reader(path) as bag:
-        yield bag
+    library: Any = rosbag1 if path.is_file() and path.suffix.lower() == ".bag" else rosbag2
+    with (
+        refusing(path, "a ROS bag", library.ReaderError, apsw.Error, StopIteration, *_ERRORS),
+        contextlib.ExitStack() as stack,
+    ):
+        yield _Bag([stack.enter_context(library.Reader(part)) for part in _parts(path)], library is rosbag2)
 
 
-def _choose_topics(path: Path, bag: Any) -> tuple[str, str | None]:
+def _parts(path: Path) -> list[Path]:
+    """A folder's files are opened one by one, since rosbags rejects the metadata of some ROS releases."""
+    if path.is_file() or re.search(r"compression_format:\W*zstd", (path / "metadata.yaml").read_text()):
+        return [path]
+    return files_in(path, (".mcap", ".db3"))
+
+
+def _choose_topics(path: Path, bag: _Bag) -> tuple[str, str | None]:
     """The first event topic by name, and the image topic in its namespace."""
-    topics = sorted(bag.topics.items())
-    events = [name for name, topic in topics if topic.msgtype in _EVENT_TYPES and topic.msgcount]
-    images = [name for name, topic in topics if topic.msgtype == _IMAGE_TYPE and topic.msgcount > 1]
+    topics = sorted(bag.types)
+    events = [name for name in topics if _holds_events(bag, name)]
+    images = [name for name in topics if bag.types[name] in _IMAGE_TYPES and bag.counts[name] > 1]
     if not events:
-        raise InputError(f"none of its topics {sorted(bag.topics)[:8]} has dvs_msgs/EventArray; record one")
+        raise InputError(
+            f"none of its topics {topics[:8]} has dvs_msgs/EventArray or event_camera_msgs/EventPacket; "
+            "record one"
+        )
     namespace = events[0].rpartition("/")[0]
     own = [
-        name for name in images if name.rpartition("/")[0] == namespace and "image" in name[len(namespace) :]
+        name
+        for name in images
+        if re.fullmatch(rf"{re.escape(namespace)}/[^/]*image[^/]*(/compressed)?", name)
     ]
-    image = min(own, key=lambda name: not name.endswith("image_raw"), default=None)
+    image = min(own, key=lambda name: "image_raw" not in name, default=None)
     if len(events) > 1 or (images and not image):
         _log.warning(
             "%s: of %s, only %s and %s are used", path, events + images, events[0], image or "no frames"
@@ -85,34 +128,22 @@ def _choose_topics(path: Path, bag: Any) -> tuple[str, str | None]:
     return events[0], image
 
 
-def _messages(bag: Any, topic: str | None) -> Iterator[bytes]:
-    return (message for _, _, message in bag.messages(bag.topics[topic].connections))
+def _holds_events(bag: _Bag, topic: str) -> bool:
+    """A camera's external triggers come in the same type of message as its events."""
+    decode = _EVENT_TYPES.get(bag.types[topic])
+    if decode is None or not bag.counts[topic]:
+        return False
+    is_packet = decode is ros_messages.decode_event_packets
+    return not is_packet or ros_messages.packet_encoding(next(bag.messages(topic))) != "trigger"
 
 
-def _header(message: bytes) -> tuple[int, int]:
-    """The time in a `std_msgs/Header`, and where the header ends."""
-    _, seconds, nanoseconds, name_length = struct.unpack_from("<4I", message)
-    return seconds * 1_000_000 + (nanoseconds + 500) // 1000, 16 + name_length
+def _frames(path: Path, bag: _Bag, topic: str) -> ImageSource:
+    decode = _IMAGE_TYPES[bag.types[topic]]
 
+    def images() -> Iterator[TimedImage]:
+        with _opened(path) as bag:
+            for number, message in enumerate(bag.messages(topic)):
+                yield TimedImage(number, message.stamp_us, decode(message))
 
-def _event_array(message: bytes) -> tuple[tuple[int, int], np.ndarray]:
-    """The sensor's size and the events, viewed in place: a general deserialiser makes an object of each."""
-    _, at = _header(message)
-    height, width, count = struct.unpack_from("<3I", message, at)
-    return (height, width), np.frombuffer(message, _EVENT, count, at + 12)
-
-
-def _image(message: bytes) -> tuple[int, np.ndarray]:
-    t_us, at = _header(message)
-    height, width, name_length = struct.unpack_from("<3I", message, at)
-    name, big_endian, row_bytes, _ = struct.unpack_from(f"<{name_length}s?2I", message, at + 12)
-    if (encoding := name.decode()) not in _ENCODINGS:
-        raise InputError(f"its frames are encoded as {encoding[:20]!r}; use one of {', '.join(_ENCODINGS)}")
-    check_size("an image message", (height, width))
-    sample, channels, order = _ENCODINGS[encoding]
-    dtype = np.dtype((">" if big_endian else "<") + sample)
-    rows = np.frombuffer(message, np.uint8, height * row_bytes, at + 21 + name_length).reshape(
-        height, row_bytes
-    )
-    pixels = rows[:, : width * channels * dtype.itemsize].view(dtype).reshape(height, width, channels)
-    return t_us, as_rgb(pixels[..., order])
+    height, width = decode(next(bag.messages(topic))).shape[:2]
+    return ImageSource((height, width), images, bag.counts[topic])

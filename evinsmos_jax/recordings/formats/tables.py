@@ -1,7 +1,7 @@
 """Which column is which, in the formats that leave that to whoever wrote the file."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,9 @@ from evinsmos_jax.recordings.formats.contents import CHUNK_EVENTS, Columns
 _ROLES = {
     word: column
     for column, words in {
-        "t": "t ts time times timestamp timestamps",
-        "x": "x xs",
-        "y": "y ys",
+        "t": "t ts time times timestamp timestamps stamp stamps",
+        "x": "x xs col cols column",
+        "y": "y ys row rows",
         "p": "p ps pol polarity polarities on",
     }.items()
     for word in words.split()
@@ -23,25 +23,43 @@ _ROLES = {
 _UNITS = {
     word: unit
     for unit, words in {
-        "s": "s sec seconds",
-        "ms": "ms msec milliseconds",
-        "us": "us usec μs microseconds",
-        "ns": "ns nsec nanoseconds",
+        "s": "s sec secs second seconds",
+        "ms": "ms msec millis milliseconds",
+        "us": "us usec μs micros microseconds",
+        "ns": "ns nsec nanos nanoseconds",
     }.items()
     for word in words.split()
 }
+_FILLERS = {
+    "event",
+    "events",
+    "in",
+    "px",
+    "pixel",
+    "pixels",
+    "pos",
+    "position",
+    "coord",
+    "coordinate",
+    "addr",
+}
+_TABLE_NAMES = ("events", "ev", "arr_0")
 # The positions of t, x, y and p in `t x y p`, `x y t p` and `x y p t`.
 _ORDERS = ((0, 1, 2, 3), (2, 0, 1, 3), (3, 0, 1, 2))
 
 
 def _words(name: str) -> list[str]:
-    return [word for word in re.findall(r"[^\W\d_]+", name.casefold()) if word not in ("event", "events")]
+    """The words and numbers of a name such as `x_pos`, `timeUs` or `Time (s)`, less the fillers."""
+    words = re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    return [word for word in words if word not in _FILLERS]
 
 
 def role(name: str) -> str | None:
-    """Which of t, x, y and p a name stands for, if any."""
-    first, *rest = _words(name) or [""]
-    return _ROLES.get(first) if all(word in _UNITS or word == "px" for word in rest) else None
+    """Which of t, x, y and p a name stands for. None unless all of its words are understood."""
+    words = [word for word in _words(name) if word not in _UNITS]
+    roles = {_ROLES.get(word) for word in words if not word.isdigit()}
+    is_scaled = named_unit(name) and any(map(str.isdigit, words))  # As in `t_10us`.
+    return roles.pop() if len(roles) == 1 and not is_scaled else None
 
 
 def find_names(names: Iterable[str]) -> list[str] | None:
@@ -58,7 +76,7 @@ def find_names(names: Iterable[str]) -> list[str] | None:
 
 def named_unit(name: str) -> str | None:
     """The unit in a name such as `t_us` or `Time (s)`."""
-    return _UNITS.get(_words(name)[-1])
+    return next((_UNITS[word] for word in _words(name) if word in _UNITS), None)
 
 
 def find_order(sample: np.ndarray) -> Sequence[int]:
@@ -74,22 +92,27 @@ def find_order(sample: np.ndarray) -> Sequence[int]:
     return (in_time_order or possible or _ORDERS)[0]
 
 
+def event_names(names: Collection[str]) -> list[str]:
+    """Those of `names` under which a file would keep its events: four columns, one table, or none."""
+    return find_names(names) or [name for name in _TABLE_NAMES if name in names][:1]
+
+
 def find_arrays(arrays: Mapping[str, Any]) -> list[str]:
     """The names of the four arrays t, x, y and p, or of the one array that holds them all."""
-    names = find_names(arrays) or (["events"] if "events" in arrays else None)
-    if names is None:
+    if not (names := event_names(arrays)):
         raise InputError(
             f"it holds {sorted(arrays)[:8]}; save the events as arrays x, y, t and p, or as one named events"
         )
     shapes = {name: arrays[name].shape for name in names}
     shape, fields = shapes[names[0]], arrays[names[0]].dtype.names
     if len(names) == 4:
-        fits = len(set(shapes.values())) == 1 and len(shape) >= 1 and shape[1:] in ((), (1,))
+        fits = len(shape) >= 1 and all(other in (shape[:1], (shape[0], 1)) for other in shapes.values())
     else:
         fits = (len(shape) == 1 and find_names(fields) is not None) if fields else shape[1:] == (4,)
     if not fits:
         raise InputError(
-            f"its arrays have shapes {shapes}; give x, y, t and p of one length, or N x 4 events"
+            f"its arrays have shapes {shapes}{f' and fields {fields[:8]}' if fields else ''}; "
+            "give x, y, t and p of one length, or N x 4 events"
         )
     return names
 
@@ -97,7 +120,7 @@ def find_arrays(arrays: Mapping[str, Any]) -> list[str]:
 def array_unit(arrays: Mapping[str, Any]) -> str | None:
     """The unit in the name of the time array or field."""
     names = find_arrays(arrays)
-    columns = names if len(names) == 4 else find_names(arrays["events"].dtype.names or ())
+    columns = names if len(names) == 4 else find_names(arrays[names[0]].dtype.names or ())
     return named_unit(columns[0]) if columns else None
 
 

@@ -23,12 +23,13 @@ MAX_HEADER_LINES = 1000
 _BLOCK = 1 << 20  # Characters parsed at a time.
 _COMMENT = re.compile(r"[#%](?![A-Z/0]+[!?]|N/A).*")  # A spreadsheet's `#REF!` is a fault, not a comment.
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)|true|false", re.IGNORECASE)
+_METAVISION_GEOMETRY = re.compile(r"%\s*geometry[:\s]\s*(\d{1,18})[,x](\d{1,18})")  # Rows are then `x,y,p,t`.
 _NAME = re.compile(r"\S+(?:\s+[(\[][^)\]]*[)\]])?")  # Keeps `Time (s)` in one piece.
 
 
 @dataclasses.dataclass
 class _Header:
-    header_lines: int = 0
+    lines: int = 0
     delimiter: str = " "
     width: int = 4
     """Values in a line."""
@@ -49,38 +50,56 @@ def open_file(path: Path) -> EventFile:
 
 
 def _read_header(file: io.TextIOBase) -> _Header:
-    """Passes over titles and comments, noting column names and a `width height` line, to the first event."""
+    """Reads up to the first event, noting what the lines before it say of the size, the columns and time."""
     header = _Header()
-    headings: list[list[str]] = []
-    for header.header_lines in range(MAX_HEADER_LINES):
+    headings: list[str] = []
+    for header.lines in range(MAX_HEADER_LINES):
         if not (line := _read_line(file)):
             break
         text = _COMMENT.sub("", line)
         header.delimiter = next((mark for mark in ";\t|," if mark in text), " ")
         values = _split(text, header.delimiter)
         numbers = [value for value in values if _NUMBER.fullmatch(value)]
-        if len(values) == 2 and all(re.fullmatch(r"\d{1,18}", value) for value in values):
+        if geometry := _METAVISION_GEOMETRY.match(line):
+            header.size = check_size("its geometry line", (int(geometry[2]), int(geometry[1])))
+            header.order, header.time_unit = (3, 0, 1, 2), "us"
+        elif len(values) == 2 and all(re.fullmatch(r"\d{1,18}", value) for value in values):
             header.size = check_size("its `width height` line", (int(values[1]), int(values[0])))
         elif len(numbers) >= 3 or (numbers and numbers == values):
             header.width = len(values)
-            _name_columns(header, headings, line)
+            _name_columns(header, headings)
+            if header.width != 4 and not any(tables.find_names(_split_names(each)) for each in headings):
+                raise _bad_line(header.lines + 1, line, 4)
             return header
-        else:
-            headings.append(_split_names(line))
-    raise InputError(f"no event in its first {header.header_lines + 1} lines; give one `t x y p` a line")
+        elif line.strip():
+            headings.append(line)
+    raise InputError(f"no event in its first {header.lines + 1} lines; give one `t x y p` a line")
 
 
-def _name_columns(header: _Header, headings: list[list[str]], line: str) -> None:
-    """Takes the last line that has a name for each value, with x and y among them, as the columns' names."""
-    for names in reversed(headings):
-        if len(names) == header.width and {"x", "y"} <= set(map(tables.role, names)):
-            if not (found := tables.find_names(names)):
-                raise InputError(f"its columns are named {names[:8]}; name four of them t, x, y and p")
+def _name_columns(header: _Header, headings: list[str]) -> None:
+    """Takes the columns' order from the last heading that names them, and refuses one that only seems to."""
+    header.time_unit = next(filter(None, map(_stated_unit, headings)), header.time_unit)
+    for line in reversed(headings):
+        names = _split_names(line)
+        known = [name for name in names if tables.role(name)]
+        if len(names) != header.width and len(known) == header.width == 4:
+            names = known  # The names stand among other words.
+        fits = len(names) == header.width
+        if found := tables.find_names(names) if fits else None:
             header.order = [names.index(name) for name in found]
-            header.time_unit = tables.named_unit(found[0])
+            header.time_unit = tables.named_unit(found[0]) or header.time_unit
             return
-    if header.width != 4:
-        raise _bad_line(header.header_lines + 1, line, 4)
+        heads_the_table = line is headings[-1] and not _COMMENT.match(line.lstrip())
+        if len(set(map(tables.role, known))) >= 3 or (fits and (known or heads_the_table)):
+            raise InputError(
+                f"its {header.width} columns are named {names[:8]}; name four of them t, x, y and p"
+            )
+
+
+def _stated_unit(line: str) -> str | None:
+    """The unit in a remark such as `# timestamps in microseconds`."""
+    remark = re.search(r"\btime\w*(?: are| is| units?)?(?: in\b|:|\s*=)\s*([^\W\d]+)", line, re.IGNORECASE)
+    return tables.named_unit(remark[1]) if remark else None
 
 
 def _split_names(line: str) -> list[str]:
@@ -110,9 +129,9 @@ def _read_line(file: io.TextIOBase) -> str:
 
 
 def _chunks(file: io.TextIOBase, header: _Header) -> Iterator[Columns]:
-    for _ in range(header.header_lines):
+    for _ in range(header.lines):
         _read_line(file)
-    order, first_line = header.order, header.header_lines + 1
+    order, first_line = header.order, header.lines + 1
     while block := file.read(_BLOCK) + _read_line(file):
         columns = _parse(block, header.delimiter, header) or _parse_untidy(block, header, first_line)
         first_line += block.count("\n")
