@@ -94,7 +94,7 @@ def test_models_without_events_take_the_next_image_or_flow():
     [
         ({}, lambda s: s(None, box_events(BOXES)), r"give size=\(height, width\)"),
         ({}, lambda s: s(GREY, box_events(BOXES), size=(35, 45)), "image is 45x35 where 35x45 is expected"),
-        ({}, lambda s: s(GREY, np.zeros((3, 4))), r"events is a ndarray; .* needs Events\("),
+        ({}, lambda s: s(GREY, np.zeros((3, 4))), r"events is a ndarray; give Events\("),
         ({}, lambda s: s(GREY, box_events([(35, 0, 36, 1)])), "x = 35, outside a sensor 35 wide"),
         ({}, lambda s: s.batch([GREY], [box_events(BOXES)] * 2), "'images': 1, 'events': 2"),
         ({}, lambda s: s.batch([GREY, GREY.T], [box_events(BOXES)] * 2), "35x45 where 45x35"),

@@ -6,8 +6,8 @@ import numpy as np
 
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.stream import Events
-from evinsmos_jax.recordings.event_times import to_microseconds
 from evinsmos_jax.recordings.formats import tables
+from evinsmos_jax.recordings.time_units import to_microseconds
 
 
 def as_events(events: Any) -> Events:

@@ -98,7 +98,7 @@ def _read_list(listing: Path) -> list[tuple[int, Path]]:
             if not text or text.startswith("#") or (is_words and not entries and not match):
                 unit = _named_unit(text) or unit
                 continue
-            t_us = Decimal(match["time"].replace(",", ".")) * TIME_UNITS_NS[unit] / 1000 if match else 0
+            t_us = Decimal(match["time"].replace(",", ".") if match else 0) * TIME_UNITS_NS[unit] / 1000
             if not match or abs(t_us) > MAX_TIME_S * 1e6:
                 raise InputError(
                     f"line {number} is {text[:80]!r}; give `seconds path`, as in `0.025 a/1.png`"

@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from jaxtyping import Float32, UInt8, UInt16
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.images import as_rgb
@@ -92,7 +92,7 @@ def _decode_deep(path: Source, flags: int) -> np.ndarray | None:
 
 
 @contextlib.contextmanager
-def _opened(path: Source) -> Iterator[Image.Image]:
+def _opened(path: Source) -> Iterator[ImageFile.ImageFile]:
     with (
         refusing(path, "a picture", OSError, ValueError, SyntaxError, Image.DecompressionBombError),
         # Given a name, Pillow would map a plain TIFF into memory, and then garble it if it is turned.

@@ -9,11 +9,12 @@ import numpy as np
 
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.stream import Events
-from evinsmos_jax.recordings.event_times import settle_unit, to_microseconds
+from evinsmos_jax.recordings.event_times import settle_unit
 from evinsmos_jax.recordings.folders import files_in
 from evinsmos_jax.recordings.formats.contents import Columns, EventFile
 from evinsmos_jax.recordings.options import ReadOptions
 from evinsmos_jax.recordings.refusals import format_size, refusing
+from evinsmos_jax.recordings.time_units import to_microseconds
 from evinsmos_jax.recordings.windows import MAX_DISORDER_US
 
 EVENT_FORMATS = {
@@ -34,6 +35,7 @@ EVENT_FORMATS = {
 """The module in `formats` for each suffix. Each is imported only when a file needs it."""
 _MIN_PACKET_EVENTS = 10_000
 _MIN_EVENTS_TO_JUDGE = 200
+_SENSORS = [(128, 128), (180, 240), (240, 304), (240, 320), (320, 320), (260, 346), (480, 640), (720, 1280)]
 
 
 def event_format(path: Path) -> str | None:
@@ -96,9 +98,13 @@ def check_events_fill(file: EventFile, size: tuple[int, int]) -> None:
             seen[values.astype(np.intp)] = True
         count += len(chunk.t)
     spans = [np.trim_zeros(seen, "b") for seen in (rows, columns)]
-    if count >= _MIN_EVENTS_TO_JUDGE and all(span.mean() > 0.9 for span in spans):
+    if count < _MIN_EVENTS_TO_JUDGE or any(span.mean() <= 0.9 for span in spans):
+        return
+    filled = np.array(list(map(len, spans)))
+    has_frames_shape = abs(filled[0] * size[1] / (filled[1] * size[0]) - 1) < 0.05
+    if has_frames_shape or np.abs(np.subtract(_SENSORS, filled)).max(axis=1).min() <= 2:
         raise InputError(
-            f"its events fill only the top left {len(spans[0])}x{len(spans[1])} (HxW) of frames of "
+            f"its events fill only the top left {filled[0]}x{filled[1]} (HxW) of frames of "
             f"{format_size(size)}; give frames that match the events pixel for pixel, or "
             f"--size={format_size(size)} if these do"
         )

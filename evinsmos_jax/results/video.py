@@ -1,7 +1,6 @@
 """A video that browsers play, even if its writer is killed."""
 
 import contextlib
-import io
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -17,13 +16,13 @@ _FRAGMENTED = {"movflags": "empty_moov+frag_every_frame+default_base_moof", "flu
 _H264 = {"preset": "veryfast", "tune": "zerolatency", "crf": "20"}
 
 
-class _Pipe(io.RawIOBase):
+class _Pipe:
     """Collects what FFmpeg writes, so that it reaches the disk in whole fragments."""
 
     def __init__(self) -> None:
         self._parts: list[bytes] = []
 
-    def write(self, data: bytes) -> int:  # type: ignore[override]
+    def write(self, data: bytes) -> int:
         self._parts.append(bytes(data))
         return len(data)
 

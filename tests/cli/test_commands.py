@@ -2,7 +2,6 @@
 
 import functools
 import json
-import resource
 import subprocess
 import sys
 
@@ -261,9 +260,11 @@ def test_prepare_leaves_a_users_folder_named_unfinished_alone(walk, tmp_path, ca
 
 
 def test_prepare_gives_one_line_on_a_full_disk_and_then_goes_on(walk, tmp_path):
-    command = [sys.executable, "-B", "-m", "evinsmos_jax", "prepare", walk, f"--out={tmp_path}"]
-    limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (8000, 8000))
-    errors = subprocess.run(command, capture_output=True, text=True, preexec_fn=limit, check=False).stderr
+    limited = (
+        "import resource as r, evinsmos_jax.cli as c; r.setrlimit(r.RLIMIT_FSIZE, (8000,) * 2); c.main()"
+    )
+    command = [sys.executable, "-B", "-c", limited, "prepare", walk, f"--out={tmp_path}"]
+    errors = subprocess.run(command, capture_output=True, text=True, check=False).stderr
     assert "Traceback" not in errors and "make room and run the same command" in errors.splitlines()[-1]
     assert not list((tmp_path / "unfinished").iterdir())
     main(["prepare", str(walk), f"--out={tmp_path}"])

@@ -1,7 +1,6 @@
 """What `write_results` leaves when its process is stopped, or its disk fills up."""
 
 import json
-import resource
 import signal
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import pytest
 from PIL import Image
 
 PROGRAM = """
-import os, pathlib, sys
+import os, pathlib, resource, sys
 import numpy as np
 from evinsmos_jax.errors import command_line
 from evinsmos_jax.inference.instances import Instances
@@ -29,14 +28,16 @@ def results():
         found = Instances(np.uint8(random.random((32, 48)) < 0.5 / int(sys.argv[3])), np.float32([0.9]))
         yield Tracked(Frame(n, (40_000 * n, 40_000 * (n + 1)), None, image), found, np.array([1]))
 
+if len(sys.argv) > 4:  # A limit on the size of files stands for a full disk.
+    resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[4]),) * 2)
 with command_line():
     write_results(pathlib.Path(sys.argv[1]), results(), {"source": "noise"})
 """
 
 
-def run(folder, number=0, shades=1, **options):
-    command = [sys.executable, "-B", "-c", PROGRAM, folder, str(int(number)), str(shades)]
-    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+def run(folder, number=0, shades=1, *limit):
+    command = [sys.executable, "-B", "-c", PROGRAM, folder, str(int(number)), str(shades), *limit]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
 def frames_in(folder):
@@ -56,9 +57,7 @@ def test_a_signal_leaves_the_frames_so_far(tmp_path, number, pictures):
 
 @pytest.mark.parametrize(("shades", "full"), [(1, "instances.json"), (200, "overlay.mp4")])
 def test_a_full_disk_gives_one_line_and_leaves_the_frames_so_far(tmp_path, shades, full):
-    done = run(
-        tmp_path, 0, shades, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000,) * 2)
-    )
+    done = run(tmp_path, 0, shades, "20000")
     (line,) = done.stderr.splitlines()
     assert line.startswith("error: ") and full in line
     counts = frames_in(tmp_path)

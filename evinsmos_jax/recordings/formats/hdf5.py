@@ -17,11 +17,11 @@ import h5py
 import numpy as np
 
 from evinsmos_jax.errors import InputError
-from evinsmos_jax.recordings.event_times import to_microseconds
 from evinsmos_jax.recordings.formats import tables
 from evinsmos_jax.recordings.formats.contents import Columns, EventFile, ImageSource
 from evinsmos_jax.recordings.refusals import check_size, refusing
 from evinsmos_jax.recordings.sequence import TimedImage
+from evinsmos_jax.recordings.time_units import to_microseconds
 
 MAX_CHUNK_BYTES = 1 << 30
 """The largest piece in which an array may be compressed, since a piece is unpacked whole."""

@@ -65,7 +65,9 @@ def _evimo2_size(folder: Path) -> tuple[int, int] | None:
         return None
     with zipfile.ZipFile(folder / "dataset_mask.npz") as archive:
         shapes = (_in_archive(archive, name, math.inf).shape for name in archive.namelist())
-        return next((check_size("its masks", shape[:2]) for shape in shapes if len(shape) >= 2), None)
+        return next(
+            (check_size("its masks", (shape[0], shape[1])) for shape in shapes if len(shape) >= 2), None
+        )
 
 
 class _Column:

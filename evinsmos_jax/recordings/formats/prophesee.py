@@ -15,7 +15,7 @@ from evinsmos_jax.recordings.refusals import check_size
 MAX_HEADER_BYTES = 1 << 16
 
 _HEADER_LINE = re.compile(rb"%[^\x00-\x08\n]*\n")
-_EVT2, _EVT3 = (np.dtype("<u4"), evt.decode_evt2), (np.dtype("<u2"), evt.decode_evt3)
+_EVT2, _EVT3 = (4, evt.decode_evt2), (2, evt.decode_evt3)  # With the bytes in a word.
 _ENCODINGS = {"2.0": _EVT2, "evt2": _EVT2, "3.0": _EVT3, "evt3": _EVT3}
 _ADDRESSABLE = (2048, 2048)  # Both encodings have 11 bits for each coordinate.
 _VGA, _HD = (480, 640), (720, 1280)
@@ -69,7 +69,7 @@ def _size(header: dict[str, str]) -> tuple[int, int] | None:
 
 def _camera(header: dict[str, str]) -> tuple[str, tuple[int, int] | None]:
     """The usual encoding and the size of the camera that the header names, if it names a known one."""
-    known = (camera for camera, ids in _SYSTEM_IDS.items() if header.get("system_id") in map(str, ids))
+    known = (camera for camera, ids in _SYSTEM_IDS.items() if header.get("system_id", "") in map(str, ids))
     return next(known, ("none", None))
 
 
@@ -87,14 +87,16 @@ def _open_raw(path: Path, header: dict[str, str], start: int) -> EventFile:
     stated = header.get("format", header.get("evt", usual)).partition(";")[0]
     if stated.lower() not in _ENCODINGS:
         raise InputError(f"its header gives the encoding {stated!r}; record or convert it to EVT2 or EVT3")
-    word, decode = _ENCODINGS[stated.lower()]
-    count, size = _whole_words(path, start, word.itemsize), _size(header)
+    word_bytes, decode = _ENCODINGS[stated.lower()]
+    count, size = _whole_words(path, start, word_bytes), _size(header)
 
     def blocks() -> Iterator[np.ndarray]:
         with path.open("rb") as file:
             file.seek(start)
             for first in range(0, count, evt.BLOCK_WORDS):
-                yield np.frombuffer(file.read(word.itemsize * min(evt.BLOCK_WORDS, count - first)), word)
+                yield np.frombuffer(
+                    file.read(word_bytes * min(evt.BLOCK_WORDS, count - first)), f"<u{word_bytes}"
+                )
 
     def chunks() -> Iterator[Columns]:
         found = 0
