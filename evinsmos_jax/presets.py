@@ -35,7 +35,7 @@ def paper() -> ConfigDict:
                 "min_clip_pixels": None,  # Training skips clips that hold a frame with fewer.
                 "benchmark": "",  # Whose protocol to follow on a dataset that records none.
                 "workers": -1,  # Input processes. -1 chooses from the cores and the backend.
-                "scenes": "simple",  # Which built-in scenes: "simple" or "wide".
+                "scenes": "simple",  # Which built-in scenes: "simple", "wide" or "hard".
             },
             "loss": dataclasses.asdict(LossSettings()),
             "train": {

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from evinsmos_jax.data.batch import Example
     from evinsmos_jax.models.weights import Weights
 
-_SCENES = ("scenes:simple", "scenes:wide")
+_SCENES = ("scenes:simple", "scenes:wide", "scenes:hard")
 _EVIMO_SUBSET = "box/seq_00,table/seq_01"
 
 
@@ -84,7 +84,7 @@ def _examples(args: argparse.Namespace, weights: "Weights") -> Sequence["Example
         raise InputError(f"--count is {args.count}; give at least 1")
     if args.data.startswith("scenes:"):
         if args.data not in _SCENES:
-            raise InputError(f"--data is {args.data}; the built-in scenes are {' and '.join(_SCENES)}")
+            raise InputError(f"--data is {args.data}; the built-in scenes are {', '.join(_SCENES)}")
         if args.sequences or args.split != "eval":
             raise InputError(f"{args.data} has no sequences or splits to choose; use --count and --size")
         from evinsmos_jax.data.scene_examples import scene_examples

@@ -88,7 +88,7 @@ def record(
         clean, last = (jnp.stack([channel[i] for channel in rgb], axis=-1) for i in (sensor.START, -1))
         if kind.wild:
             noise = jax.random.fold_in(noise_key, start)
-            image, grid, image_is_lost = sensor.imperfect_capture(random, noise, rgb, times, bins)
+            image, grid, image_is_lost = sensor.imperfect_capture(random, noise, rgb, times, bins, kind.hard)
             image = jnp.where(image_is_lost, clean, image)
         else:
             image, image_is_lost = clean, jnp.array(False)

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Complex, Float
 
+from evinsmos_jax.scenes import hard_cases as hard
 from evinsmos_jax.scenes.kinds import MARGIN_SHARE, SceneKind
 from evinsmos_jax.scenes.randomness import RandomPool
 
@@ -95,6 +96,15 @@ def draw_layers(random: RandomPool, kind: SceneKind, size: tuple[int, int]) -> t
     pace = jnp.sqrt(random.log_uniform(*kind.speed) * random.log_uniform(*kind.speed))
     pace = jnp.where(random.chance(0.5), pace, random.log_uniform(*kind.speed))
     camera = draw_camera(random, kind, pace, reach)
+    if kind.hard:
+        lot = random.uniform()
+        is_tiny, is_close_up = lot < hard.TINY_CHANCE, lot > 1 - hard.CLOSE_UP_CHANCE
+        pace = jnp.where(is_tiny, random.log_uniform(*hard.TINY_PACE_PIXELS), pace)
+        slow = draw_camera(random, kind, pace * random.uniform(*hard.TINY_CAMERA_SHARE), reach)
+        held = camera._replace(slide=pace * random.uniform(0.2, 0.7) * _direction(random))
+        camera = jax.tree.map(
+            lambda *each: jnp.select([is_tiny, is_close_up], each[:2], each[2]), slow, held, camera
+        )
 
     # The ground meets the wall at a horizon, which may be out of view, and comes nearer below it.
     down = 1j * jnp.exp(1j * jnp.where(random.chance(0.85), random.spread(0.5), random.angle()))
@@ -125,12 +135,17 @@ def draw_layers(random: RandomPool, kind: SceneKind, size: tuple[int, int]) -> t
         )
     standing = backdrop(pivot + down * radius)
     nearness = standing + random.chance(0.6, each) * random.uniform(0, 0.8, each) * random.uniform(shape=each)
+    if kind.hard:
+        radius = jnp.where(is_tiny, random.uniform(*hard.TINY_RADIUS_PIXELS, each), radius)
+        nearness += is_close_up * random.uniform(*hard.CLOSE_UP_NEARNESS, each) * random.uniform()
     slope = (random.spread(0.15, each) + 1j * random.spread(0.15, each)) * nearness / (radius + 20)
 
     odds = jnp.cumsum(jnp.array(kind.mover_odds))
     lot = jnp.where(present, random.uniform(shape=each), 2.0)
     rank = jnp.sum(lot[None] < lot[:, None], axis=1)
     movers = jnp.sum(random.uniform() > odds)
+    if kind.hard:
+        movers *= ~(is_close_up & random.chance(hard.CLOSE_UP_STILL_CHANCE))
     moves = present & (rank < jnp.minimum(movers * (1 + 3 * lined_up), len(odds) - 1))
     heading = jnp.where(random.chance(0.3 + 0.5 * lined_up), _direction(random), _direction(random, each))
     own = heading * pace * random.log_uniform(*((0.3, 1.5) if kind.wild else (0.7, 1.3)), each)
@@ -142,6 +157,8 @@ def draw_layers(random: RandomPool, kind: SceneKind, size: tuple[int, int]) -> t
         own -= random.chance(0.25, each) * random.uniform(0.7, 1.1, each) * nearness * camera.parallax(pivot)
         followed = jnp.argmax(moves * radius)
         follow = random.chance(0.35) * moves[followed] * random.uniform(0.6, 1.1)
+        if kind.hard:
+            follow *= ~is_tiny
         pan = -follow * (velocity + own)[followed]
         camera, velocity = camera._replace(pan=camera.pan + pan), velocity + pan
     still = camera.turning(pivot) + backdrop(pivot) * camera.parallax(pivot)

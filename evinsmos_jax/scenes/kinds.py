@@ -28,6 +28,8 @@ class SceneKind:
     """The number of textures, and their side."""
     wild: bool
     """Adds following cameras, bending, shadows, gloss, ripples, blur, noise and varied thresholds."""
+    hard: bool = False
+    """Adds what real sensors show and `wild` scenes seldom do: see `hard_cases.py`."""
 
 
 MARGIN_SHARE = 0.1
@@ -60,6 +62,7 @@ KINDS = {
         wild=True,
     ),
 }
+KINDS["hard"] = dataclasses.replace(KINDS["wide"], hard=True)
 
 
 def scene_kind(name: str) -> SceneKind:

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from evinsmos_jax.scenes import hard_cases as hard
 from evinsmos_jax.scenes.geometry import BACKDROP_LAYERS, Camera, Layers, dot
 from evinsmos_jax.scenes.kinds import SceneKind
 from evinsmos_jax.scenes.randomness import RandomPool
@@ -108,6 +109,13 @@ def draw_parts(random: RandomPool, kind: SceneKind, camera: Camera, layers: Laye
     smallest = jnp.minimum(*half_size)
     wobble_length = jnp.where(endless, radius, smallest + 3) * random.log_uniform(0.7, 5, each)
     colour, tints = _draw_colours(random, kind, each)
+    if kind.hard:
+        is_sky = jnp.max(radius * ~scenery) <= hard.TINY_RADIUS_PIXELS[1]
+        is_blank = (ground & random.chance(hard.BLANK_FLOOR_CHANCE)) | (
+            scenery & is_sky & random.chance(0.8, whole)
+        )
+        contrast = jnp.where(is_blank, random.uniform(*hard.BLANK_CONTRAST), 1)
+        tints = jax.tree.map(lambda tint: contrast * tint, tints)
     texture = jnp.floor(random.uniform(0, kind.textures[0], each))
     ripples = random.chance(jnp.where(ground, 0.25, 0.1 * scenery), each)
     parts = Parts(

@@ -9,7 +9,8 @@ from jaxtyping import Bool, Float
 
 from evinsmos_jax.events.simulator import CONTRAST, LOG_EPS, Crossings, crossings_to_grid, find_crossings
 from evinsmos_jax.events.stream import LUMA
-from evinsmos_jax.sampling import neighbours
+from evinsmos_jax.sampling import neighbours, pixel_positions
+from evinsmos_jax.scenes import hard_cases as hard
 from evinsmos_jax.scenes import sensor_faults as faults
 from evinsmos_jax.scenes.randomness import RandomPool
 
@@ -41,7 +42,12 @@ def _soften(frames: Float[Array, "T H W"], amount: Array) -> Float[Array, "T H W
 
 
 def imperfect_capture(
-    random: RandomPool, key: Array, rgb: list[Float[Array, "T H W"]], times: Float[Array, " T"], bins: int
+    random: RandomPool,
+    key: Array,
+    rgb: list[Float[Array, "T H W"]],
+    times: Float[Array, " T"],
+    bins: int,
+    is_hard: bool = False,
 ) -> tuple[Float[Array, "H W 3"], Float[Array, "H W C"], Bool[Array, ""]]:
     """The first image, the grid, and whether the image is lost, for a camera with random faults.
 
@@ -56,6 +62,8 @@ def imperfect_capture(
 
     time = times[:, None, None]
     grey = _soften(to_grey(rgb), defocus) * exposure * (1 + drift * time)
+    if is_hard:
+        grey *= jnp.where(real, _flicker(random, time, grey.shape[1:]), 1)
     video = _as_video(random, grey, speckle, time)
     sensed = (grey + random.log_uniform(*faults.DARK_CURRENT)) / (1 + faults.DARK_CURRENT[1])
     grid = _imperfect_events(random, noise, jnp.where(real, sensed, video), real, bins)
@@ -63,6 +71,14 @@ def imperfect_capture(
 
     blur = real * random.chance(faults.MOTION_BLUR_CHANCE) * random.uniform(*faults.MOTION_BLUR)
     image = jnp.stack([c[START] + blur * ((c[START - 1] + c[START + 2]) / 2 - c[START]) for c in rgb])
+    if is_hard:
+        late = real * random.chance(hard.MISTIMED_CHANCE) * random.uniform(-1, 1)
+        # The pictures at these two places lie a sixth of the window after its start, and a quarter before.
+        forward, back = (jnp.stack([c[START + step] - c[START] for c in rgb]) for step in (2, -1))
+        image += jnp.where(late > 0, late * forward, -late * 2 / 3 * back)
+        image *= jnp.where(
+            real & random.chance(hard.OVEREXPOSED_CHANCE), random.uniform(*hard.OVEREXPOSURE), 1
+        )
     image = _develop(random, _soften(image, defocus) * exposure + speckle[0] * (1 + real), exposure, real)
     lost = random.chance(jnp.where(real, faults.NO_IMAGE_CHANCE_REAL, faults.NO_IMAGE_CHANCE_SIMULATED))
     return jnp.moveaxis(image, 0, -1), grid, lost
@@ -88,6 +104,17 @@ class _Noise(NamedTuple):
         uniform = jax.random.uniform(key, (13, *size))
         signed = 2 * uniform - 1
         return cls._make([signed[:3] * uniform[3:6], *signed[6:9], *uniform[9:]])
+
+
+def _flicker(random: RandomPool, time: Array, size: tuple[int, ...]) -> Float[Array, "T H W"]:
+    """The gain of a light that flickers, in the whole room or in one lamp. It is 1 in most scenes."""
+    depth = random.chance(hard.FLICKER_CHANCE) * random.log_uniform(*hard.FLICKER_DEPTH)
+    centre = random.uniform(shape=(2,)) * jnp.array(size[::-1])
+    in_lamp = jnp.linalg.norm(pixel_positions(size) - centre, axis=-1) < random.log_uniform(
+        *hard.LAMP_RADIUS_PIXELS
+    )
+    depth *= jnp.where(random.chance(hard.LAMP_CHANCE), 3 * in_lamp, 1)
+    return jnp.exp(depth * jnp.sin(2 * jnp.pi * random.uniform(*hard.FLICKER_CYCLES) * time + random.angle()))
 
 
 def _as_video(

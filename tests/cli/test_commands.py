@@ -227,7 +227,7 @@ def test_evaluate_follows_the_datasets_protocol_and_prints_it(traces, walk, run,
     ("option", "message"),
     [
         ("--min-frame-pixels=55", "none of 4 labelled frames has 55 object pixels"),
-        ("--data=scenes:hard", "scenes:simple and scenes:wide"),
+        ("--data=scenes:wet", "scenes:simple, scenes:wide, scenes:hard"),
         ("--size=8x8", "--size is for the built-in scenes"),
         ("--count=0", "--count is 0"),
     ],
