@@ -1,65 +1,85 @@
-"""Checks a model on three public recordings from real sensors, which the model card credits.
+"""Scores default tracking on recordings from real sensors, as a file and as a live stream.
 
-python -m benchmarks.real_sensors --slider=slider_depth --domel=DOMEL_Seq01.mat --cradle=cradle.aedat4
+python -m benchmarks.real_sensors RECORDING... [--model=M] [--mains-flicker=0.3]
+
+An npz file may hold `sensor` (height, width) and a `label` for each event, which is 0 for background.
 """
 
 import argparse
+import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import scipy.io
 
-from evinsmos_jax import Events, Segmenter
-from evinsmos_jax.recordings.sources import open_recording
-
-# Model-labelled from the cradle's frames: the rows that the balls swing in, and those of the stand's base.
-_BALL_ROWS, _BASE_ROWS = slice(115, 185), slice(190, 260)
-_MARKED = 100  # Pixels. A ball covers about 1,200.
-
-
-def _marked(segmenter: Segmenter, path: Path) -> np.ndarray:
-    return np.stack([result.found.labels > 0 for result in segmenter.track(open_recording(path))])
+from evinsmos_jax import Events, Segmenter, read_events
+from evinsmos_jax.allocator import keep_freed_memory
+from evinsmos_jax.recordings.sequence import Sequence
+from evinsmos_jax.recordings.sources import ReadOptions, open_recording
+from evinsmos_jax.recordings.windows import frames_every
+from evinsmos_jax.tracking.follower import Tracked
 
 
-def slider(segmenter: Segmenter, path: Path) -> str:
-    return f"{100 * _marked(segmenter, path).mean():.2f}% of pixels are marked, and nothing moves"
+def live(segmenter: Segmenter, recording: Sequence) -> Iterator[Tracked]:
+    stream, frame = segmenter.stream(recording.size, frames=not recording.has_free_windows), None
+    for frame in recording.frames():
+        if frame.image is not None:
+            yield from stream.add_image(frame.image, frame.window_us[0])
+        yield from stream.add_events(frame.events)
+    if frame and frame.next_image is not None:
+        yield from stream.add_image(frame.next_image, frame.window_us[1])
+    yield from stream.flush()
 
 
-def cradle(segmenter: Segmenter, path: Path) -> str:
-    marked = _marked(segmenter, path)
-    balls, stand = (
-        np.count_nonzero(rows.sum(axis=(1, 2)) >= _MARKED)
-        for rows in (marked[:, _BALL_ROWS], np.hstack([marked[:, : _BALL_ROWS.start], marked[:, _BASE_ROWS]]))
+def flicker_events(
+    size: tuple[int, int], window_us: tuple[int, int], depth: float, hertz: float = 100
+) -> Events:
+    """What a sensor with thresholds near 0.2 makes of a light whose log brightness swings by `depth`."""
+    random = np.random.default_rng(0)
+    threshold = random.normal(0.2, 0.03, size).clip(0.08)
+    level, parts, tick_us = threshold * random.uniform(-0.5, 0.5, size), [], round(50_000 / hertz)
+    for t_us in range(window_us[0] - 20 * tick_us, window_us[1], tick_us):
+        change = depth * np.sin(2e-6 * np.pi * hertz * (t_us % 10**6)) - level
+        y, x = np.nonzero(np.abs(change) >= threshold)
+        level[y, x] += np.sign(change[y, x]) * threshold[y, x]
+        parts.append(Events(x, y, t_us + random.integers(tick_us, size=len(x)), change[y, x] > 0))
+    return Events.concatenate(parts).between(*window_us)
+
+
+def describe(results: list[Tracked], events: Events, moving: np.ndarray | None) -> str:
+    marked = np.concatenate(
+        [found.event_labels(events.between(*frame.window_us)) > 0 for frame, found, _ in results]
     )
-    return f"of {len(marked)} windows, balls are marked in {balls} and the stand in {stand}"
-
-
-def domel(segmenter: Segmenter, path: Path) -> str:
-    fields = next(v for k, v in scipy.io.loadmat(path, simplify_cells=True).items() if not k.startswith("_"))
-    order = np.argsort(fields["Time"], kind="stable")
-    x, y, seconds, polarity, label = (fields[name][order] for name in ("X", "Y", "Time", "Polarity", "Label"))
-    events, marked = Events(x, y, 1e6 * seconds, polarity > 0), []
-    for start in range(events.t_us[0], events.t_us[-1] + 1, 25_000):
-        window = start, start + 25_000
-        found = segmenter(None, events, window, size=(260, 346))
-        marked.append(found.event_labels(events.between(*window)) > 0)
-    predicted, moving = np.concatenate(marked), label == 1
-    overlap = 100 * (predicted & moving).sum() / (predicted | moving).sum()
-    return f"{100 * moving.mean():.1f}% of events move, and their IoU with the marked ones is {overlap:.1f}"
+    busy, ids = sum(len(each.found) > 0 for each in results), {i for each in results for i in each.track_ids}
+    text = f"objects in {busy} of {len(results)} steps, {len(ids)} ids, {100 * marked.mean():.1f}% of events"
+    return (
+        text
+        if moving is None
+        else f"{text}, event IoU {100 * (marked & moving).sum() / (marked | moving).sum():.1f}"
+    )
 
 
 def main() -> None:
-    checks = {"slider": slider, "domel": domel, "cradle": cradle}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recordings", nargs="+", type=Path)
     parser.add_argument("--model")
-    parser.add_argument("--threshold", type=float)
-    for name in checks:
-        parser.add_argument(f"--{name}", type=Path)
+    parser.add_argument("--mains-flicker", type=float, help="adds 100 Hz of this depth to events alone")
     args = parser.parse_args()
-    segmenter = Segmenter.load(args.model, threshold=args.threshold)
-    for name, check in checks.items():
-        if path := getattr(args, name):
-            print(f"{name}: {check(segmenter, path)}")
+    keep_freed_memory()
+    segmenter = Segmenter.load(args.model)
+    for path in args.recordings:
+        stored = np.load(path) if path.suffix == ".npz" else {}
+        size = tuple(stored["sensor"].tolist()) if "sensor" in stored else None
+        recording, events = open_recording(path, ReadOptions(size=size)), read_events(path)
+        if args.mains_flicker:
+            span = int(events.t_us[0]), int(events.t_us[-1])
+            noisy = Events.concatenate([events, flicker_events(recording.size, span, args.mains_flicker)])
+            recording = dataclasses.replace(
+                recording, frames=lambda noisy=noisy: frames_every(25_000, [noisy])
+            )
+        moving = stored["label"] > 0 if "label" in stored else None
+        for way, results in (("file", segmenter.track(recording)), ("live", live(segmenter, recording))):
+            print(f"{path.name}, {way}: {describe(list(results), events, moving)}", flush=True)
 
 
 if __name__ == "__main__":

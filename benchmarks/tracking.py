@@ -10,21 +10,31 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from evinsmos_jax.cli.recording_options import parse_size
-from evinsmos_jax.inference.instances import Instances
+from evinsmos_jax.inference.evidence import Evidence
 from evinsmos_jax.labels import IGNORED
 from evinsmos_jax.recordings.sequence import Frame
 from evinsmos_jax.scenes.sequences import scene_sequence
 from evinsmos_jax.segmenter import Segmenter
-from evinsmos_jax.tracking.tracker import Tracked, Tracker
+from evinsmos_jax.tracking.follower import Follower, Tracked
+from evinsmos_jax.tracking.foreground import Seen
+from evinsmos_jax.tracking.looks import Look
 
 
-def track_true_masks(frames: Iterable[Frame], seed: int = 0) -> Iterator[Tracked]:
+def true_evidence(labels: np.ndarray, flow: np.ndarray | None, odds: np.ndarray) -> Evidence:
+    """What a network would give that saw these labels, with these log-odds for the objects 1, 2 and so on."""
+    labels = labels * (labels != IGNORED)
+    return Evidence(np.float32(odds), np.where(labels > 0, 9, np.float32(-9)), labels, labels, flow, 1, False)
+
+
+def track_true_masks(frames: Iterable[Frame], seed: int = 0, look_ahead: bool = True) -> Iterator[Tracked]:
     """Tracks each frame's labels in a random order, so that their numbers tell the tracker nothing."""
-    tracker, random = Tracker(), np.random.default_rng(seed)
-    for frame in frames:
+    follower, random = None, np.random.default_rng(seed)
+    for number, frame in enumerate(frames):
         assert frame.labels is not None
-        labels = frame.labels * (frame.labels != IGNORED)
-        yield tracker.follow(frame, Instances.from_queries(labels, random.random(IGNORED, np.float32)))
+        follower = follower or Follower(frame.labels.shape, 0, look_ahead, with_flow=False)
+        evidence = true_evidence(frame.labels, frame.flow, 5 + random.random(frame.labels.max()))
+        yield from follower.add(frame, [Seen(Look(frame, number), evidence)])
+    yield from follower.add(None, []) if follower else []
 
 
 def count_switches(results: Iterable[Tracked]) -> collections.Counter:

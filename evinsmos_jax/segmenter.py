@@ -1,7 +1,8 @@
 """The Python interface: an image and its events in, moving objects out."""
 
+import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from evinsmos_jax.compilation_cache import use_compilation_cache
 from evinsmos_jax.errors import InputError
+from evinsmos_jax.events.cleaning import cleaned
 from evinsmos_jax.events.stream import Events
 from evinsmos_jax.events.voxel import voxelize
 from evinsmos_jax.images import as_rgb
@@ -22,8 +24,11 @@ from evinsmos_jax.recordings.event_arrays import as_events
 from evinsmos_jax.recordings.options import ReadOptions
 from evinsmos_jax.recordings.refusals import check_size, format_size
 from evinsmos_jax.recordings.sequence import Frame
+from evinsmos_jax.tracking.follower import Follower, Tracked
+from evinsmos_jax.tracking.foreground import Seen
 from evinsmos_jax.tracking.live import LiveStream
-from evinsmos_jax.tracking.tracker import Tracked, Tracker
+from evinsmos_jax.tracking.looks import FrameLooks, Look, SpanLooks
+from evinsmos_jax.tracking.recording import track_frames
 
 
 class Segmenter:
@@ -91,37 +96,45 @@ class Segmenter:
         results = []
         for first in range(0, count, step):
             pictures, motions = [], []
-            for image, *motion in rows[first : first + step]:
+            for image, own_events, window_us, *others in rows[first : first + step]:
                 pictures.append(self._image(image, size))
                 size = pictures[-1].shape[:2]
-                motions.append(self._motion(pictures[-1], *motion))
+                if self.config.reads_events:
+                    own_events = cleaned(as_events(own_events), size, window_us)
+                motions.append(self._motion(pictures[-1], own_events, window_us, *others))
             for found in self._network(pictures, motions, flow=self._with_flow):
                 results.append(Instances.from_queries(found.labels, found.scores, found.flow))
         return results
 
-    def segment(
-        self, frame: Frame, size: tuple[int, int], window_fraction: float = 1.0, flow: ArrayLike | None = None
-    ) -> Instances:
-        """The objects in a frame of a recording, from the first part of its window (Section 4.4)."""
-        part = frame.first_part(window_fraction)
+    def track(
+        self,
+        recording: sequence.Sequence | str | os.PathLike,
+        window_fraction: float = 1.0,
+        *,
+        input_flow: Callable[[Frame], ArrayLike] | None = None,
+    ) -> Iterator[Tracked]:
+        """Each frame of a recording, or of the one at this path, with its objects and their track ids.
+
+        `window_fraction` shows the network only the first part of each window (Section 4.4). `input_flow`
+        gives each frame's flow, for a model that takes it.
+        """
+        if not isinstance(recording, sequence.Sequence):
+            from evinsmos_jax.recordings.sources import open_recording  # A live camera needs no file readers.
+
+            recording = open_recording(recording, ReadOptions(labels=False))
         if window_fraction != 1 and not self.config.reads_events:
             raise InputError(
                 f"the window fraction is {window_fraction}, but a model with model.inputs="
                 f"{self.config.inputs!r} reads no events; leave it at 1"
             )
-        return self(part.image, part.events, part.window_us, size=size, next_image=part.next_image, flow=flow)
-
-    def track(
-        self, recording: sequence.Sequence | str | os.PathLike, window_fraction: float = 1.0
-    ) -> Iterator[Tracked]:
-        """Each frame of a recording, or of the one at this path, with its objects and their track ids."""
-        if not isinstance(recording, sequence.Sequence):
-            from evinsmos_jax.recordings.sources import open_recording  # A live camera needs no file readers.
-
-            recording = open_recording(recording, ReadOptions(labels=False))
-        tracker = Tracker()
-        for frame in recording.frames():
-            yield tracker.follow(frame, self.segment(frame, recording.size, window_fraction))
+        size = recording.size
+        is_free = recording.has_free_windows and window_fraction == 1
+        if recording.has_free_windows:
+            self._image(None, size)  # Refuses now what the first window would.
+        looks = SpanLooks(size, is_live=False) if is_free else self._frame_looks(size, window_fraction)
+        see = functools.partial(self._see, size=size, input_flow=input_flow)
+        follower = Follower(size, self._network.threshold_odds, look_ahead=True, with_flow=self._with_flow)
+        return track_frames(recording.frames(), looks, see, follower)
 
     def stream(
         self,
@@ -131,19 +144,40 @@ class Segmenter:
         window_ms: float | None = None,
         delay_ms: float = 1.0,
     ) -> LiveStream:
-        """Tracks a live camera of this (height, width). Without `frames`, windows last `window_ms`.
+        """Tracks a live camera of this (height, width), looking only back.
 
-        A window waits `delay_ms` of event time for events that arrive out of order.
+        Without `frames`, there is a result every 25 ms from a span of events that suits the motion, unless
+        `window_ms` fixes both. A window waits `delay_ms` of event time for events that arrive out of order.
         """
         if not frames:
             self._image(None, size)  # Refuses now what the first window would.
         elif window_ms is not None:
             raise InputError("images set a stream's windows; leave out window_ms, or give frames=False")
         window_us = None if frames else ReadOptions(window_ms=window_ms).step_us
-        tracker = Tracker()
-        return LiveStream(
-            lambda frame: tracker.follow(frame, self.segment(frame, size)), size, window_us, delay_ms
+        looks = self._frame_looks(size) if frames or window_ms else SpanLooks(size, is_live=True)
+        follower = Follower(size, self._network.threshold_odds, look_ahead=False, with_flow=self._with_flow)
+
+        def follow(frame: Frame) -> Tracked:
+            return follower.add(frame, [self._see(look, size) for look in looks.add(frame)])[0]
+
+        return LiveStream(follow, size, window_us, delay_ms)
+
+    def _frame_looks(self, size: tuple[int, int], window_fraction: float = 1.0) -> FrameLooks:
+        return FrameLooks(
+            size, window_fraction, may_shorten=self.config.reads_events and window_fraction == 1
         )
+
+    def _see(
+        self, look: Look, size: tuple[int, int], input_flow: Callable[[Frame], ArrayLike] | None = None
+    ) -> Seen:
+        """Runs the network on one look, unless it has no events to go by."""
+        frame = look.frame
+        image, events = self._image(frame.image, size), frame.events
+        if self.config.reads_events and not len(events.between(*frame.window_us)):
+            return Seen(look, None)
+        flow = input_flow(frame) if input_flow else None
+        motion = self._motion(image, events, frame.window_us, frame.next_image, flow)
+        return Seen(look, self._network.evidence(image, motion, look.number))
 
     def _image(self, image: ArrayLike | None, size: tuple[int, int] | None) -> np.ndarray:
         if image is not None:

@@ -11,7 +11,7 @@ PACKAGE = Path(__file__).parents[1] / "evinsmos_jax"
 
 BASE = {
     *("errors", "labels", "images", "optical_flow", "pictures", "new_files"),
-    *("allocator", "buckets", "compilation_cache", "platforms", "sampling"),
+    *("allocator", "buckets", "compilation_cache", "platforms", "sampling", "threads"),
 }
 """Single modules that know nothing of any folder, and that all may import."""
 MAY_IMPORT = {
@@ -25,7 +25,7 @@ MAY_IMPORT = {
     "tracking": {"events", "recordings", "models", "inference"},
     "results": {"events", "tracking"},
     "segmenter": {"events", "recordings", "models", "inference", "tracking"},
-    "evaluation": {"models", "data", "inference", "tracking", "results"},
+    "evaluation": {"events", "recordings", "models", "data", "inference", "tracking", "results"},
     "presets": {"models", "losses"},
     "training": {"models", "data", "losses", "inference", "evaluation", "presets"},
 }

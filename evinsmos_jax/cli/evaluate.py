@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--count", type=int, metavar="N", help="score at most N frames (default: all, or 256 scenes)")
     add("--size", type=parse_size, metavar="HxW", help="of the built-in scenes (default: 96x128)")
     add("--coco", type=Path, metavar="DIR", help="a new folder for COCO's results and ground truth JSON")
+    add("--no-tracking", action="store_true", help="score frame by frame alone, in half the time")
     add("--batch-size", type=int, metavar="N", help="frames at a time (default: 1 a CPU, 4 an accelerator)")
     add("--input-flow-dir", metavar="DIR", help="flow files for an image and flow model; '' for DIS flow")
     protocol = parser.add_argument_group("protocol (default: the dataset's)").add_argument
@@ -44,6 +45,7 @@ def run(args: argparse.Namespace) -> None:
     from evinsmos_jax.evaluation.coco import coco_writer
     from evinsmos_jax.evaluation.evaluate import evaluate
     from evinsmos_jax.evaluation.report import format_report, format_settings
+    from evinsmos_jax.evaluation.tracked import evaluate_tracked
     from evinsmos_jax.models.weights import load_weights
     from evinsmos_jax.new_files import new_path
 
@@ -71,9 +73,15 @@ def run(args: argparse.Namespace) -> None:
                 f"{args.data}: none of {len(examples)} labelled frames has {least} object pixels; "
                 "lower --min-frame-pixels or choose other frames"
             )
+        tables = [format_report(report)]
+        if not (args.no_tracking or args.count or args.data in _SCENES):  # Those leave no sequences to track.
+            progress = tqdm(examples, "tracking", unit="frame", disable=None, leave=False)
+            tracked = evaluate_tracked(weights, progress, report["settings"])
+            report |= {"HOTA": tracked["HOTA"], "IDF1": tracked["IDF1"], "tracked": tracked}
+            tables = ["Frame by frame", tables[0], "", "Tracked, as `predict` does", format_report(tracked)]
         draft.write_text(json.dumps(report, indent=2, allow_nan=False) + "\n")
     skipped = len(examples) - report["frames"]
-    print(format_report(report))
+    print("\n".join(tables))
     print(format_settings(report["settings"]))
     note = f" and skipped {skipped} with under {least} object pixels" if skipped else ""
     print(f"Scored {report['frames']} frames{note}. The report is {args.out}.")

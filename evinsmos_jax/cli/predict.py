@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from evinsmos_jax.allocator import keep_freed_memory
 from evinsmos_jax.cli import model_options, recording_options
@@ -31,10 +32,12 @@ def run(args: argparse.Namespace) -> None:
 
     from evinsmos_jax.models.weights import load_weights
     from evinsmos_jax.recordings.images import read_flo
+    from evinsmos_jax.recordings.refusals import refusing
+    from evinsmos_jax.recordings.sequence import Frame
     from evinsmos_jax.recordings.sources import open_recording
     from evinsmos_jax.results.folder import check_empty, write_results
     from evinsmos_jax.segmenter import Segmenter
-    from evinsmos_jax.tracking.tracker import Tracked, Tracker
+    from evinsmos_jax.tracking.follower import Tracked
 
     keep_freed_memory()
     check_empty(args.out)
@@ -50,17 +53,15 @@ def run(args: argparse.Namespace) -> None:
         )
     segmenter = Segmenter(weights, threshold=args.threshold, with_flow=args.flow)
 
+    def input_flow(frame: Frame) -> Any:
+        return read_flo(Path(flow_dir, f"{frame.index:06d}.flo"))
+
     def results() -> Iterator[Tracked]:
-        tracker = Tracker()
-        for frame in tqdm(
-            recording.frames(), total=recording.length, unit="frame", disable=None, leave=False
-        ):
-            flow = read_flo(Path(flow_dir, f"{frame.index:06d}.flo")) if flow_dir else None
-            try:
-                found = segmenter.segment(frame, recording.size, args.window_fraction, flow)
-            except InputError as error:
-                raise InputError(f"{args.input}: {error}") from None
-            yield tracker.follow(frame, found)
+        with refusing(args.input):
+            tracked = segmenter.track(
+                recording, args.window_fraction, input_flow=input_flow if flow_dir else None
+            )
+            yield from tqdm(tracked, total=recording.length, unit="frame", disable=None, leave=False)
 
     about = {
         "source": args.input.resolve().name,

@@ -39,6 +39,8 @@ class Example:
     flow: Float32[np.ndarray, "H W 2"] | None = None
     protocol: Protocol | None = NO_PROTOCOL
     """How the frame's dataset is scored. None for a dataset of format version 1, which does not say."""
+    identities: UInt8[np.ndarray, "H W"] | None = None
+    """`labels` with a number for each object that lasts through the sequence, if `labels` has not."""
 
 
 def resolve_flow_loss(choice: str, model: ModelConfig, has_flow_labels: bool) -> str:

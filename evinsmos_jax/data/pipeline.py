@@ -114,4 +114,5 @@ class _Examples(Sequence[Example]):
             labels=renumber(record.labels),
             flow=record.flow,
             protocol=self._protocol,
+            identities=record.labels,
         )

@@ -54,7 +54,7 @@ def evaluate(
             query_masks=True,
         )
         for example, found in zip(batch, detections, strict=True):
-            scores.append(score_frame(example, found))
+            scores.append(score_frame(example, found, weights.config.reads_events))
             if on_frame:
                 on_frame(example, found)
     settings = {"threshold": network.threshold, "precision": network.precision, "protocol": protocol.name}

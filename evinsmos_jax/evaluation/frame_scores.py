@@ -28,6 +28,8 @@ class FrameScore:
     flow_error: float
     """End-point errors, summed."""
     flow_within_1px: int
+    event_overlap: tuple[float, float] | None = None
+    """The events in both foregrounds, and in either. None for a model that is not given events."""
 
 
 def object_masks(labels: UInt8[np.ndarray, "H W"]) -> Bool[np.ndarray, "N H W"]:
@@ -46,13 +48,16 @@ def ranked_masks(
     return masks[claims], found.scores[claims]
 
 
-def score_frame(example: Example, found: Detection) -> FrameScore:
-    """Compares a frame's detection, which must have its query masks, with its labels."""
+def score_frame(example: Example, found: Detection, has_events: bool = False) -> FrameScore:
+    """Compares a frame's detection, which must have its query masks, with its labels.
+
+    `has_events` says that the example's motion input is a voxel grid.
+    """
     counted = example.labels != IGNORED
     truth = _pack(object_masks(example.labels))
     queries, scores = ranked_masks(example, found)
     output = _pack(object_masks(found.labels * counted))
-    output_iou = _iou_table(output, truth)
+    output_iou = _packed_iou(output, truth)
     true_foreground, foreground = np.bitwise_or.reduce(truth), np.bitwise_or.reduce(output)
     errors = np.zeros(0)
     if example.flow is not None and found.flow is not None:
@@ -62,7 +67,7 @@ def score_frame(example: Example, found: Detection) -> FrameScore:
     return FrameScore(
         sequence=example.sequence,
         category=example.category,
-        ranked=match(_iou_table(_pack(queries), truth), scores),
+        ranked=match(_packed_iou(_pack(queries), truth), scores),
         unranked=match(output_iou, np.ones(len(output))),
         instance_iou=_instance_iou(output_iou),
         intersection=int(_area(true_foreground & foreground)),
@@ -70,7 +75,23 @@ def score_frame(example: Example, found: Detection) -> FrameScore:
         flow_pixels=len(errors),
         flow_error=float(errors.sum()),
         flow_within_1px=int(np.count_nonzero(errors < 1)),
+        event_overlap=_event_overlap(example, found.labels) if has_events else None,
     )
+
+
+def _event_overlap(example: Example, labels: UInt8[np.ndarray, "H W"]) -> tuple[float, float]:
+    """Each event takes the true and the predicted label of its pixel."""
+    counted = example.labels != IGNORED
+    is_true, is_found = (example.labels != 0) & counted, (labels != 0) & counted
+    both, either = (
+        example.motion[region].sum(dtype=np.float64) for region in (is_true & is_found, is_true | is_found)
+    )
+    return float(both), float(either)
+
+
+def iou_table(first: UInt8[np.ndarray, "H W"], second: UInt8[np.ndarray, "H W"]) -> Float[np.ndarray, "N D"]:
+    """The IoU of each object of one label map with each of another, in id order."""
+    return _packed_iou(_pack(object_masks(first)), _pack(object_masks(second)))
 
 
 def _instance_iou(iou: Float[np.ndarray, "D N"]) -> float | None:
@@ -96,6 +117,6 @@ def _area(packed: np.ndarray) -> np.ndarray:
     return np.bitwise_count(packed).sum(axis=-1)
 
 
-def _iou_table(detections: np.ndarray, objects: np.ndarray) -> Float[np.ndarray, "D N"]:
+def _packed_iou(detections: np.ndarray, objects: np.ndarray) -> Float[np.ndarray, "D N"]:
     intersection = _area(detections[:, None] & objects)
     return intersection / (_area(detections)[:, None] + _area(objects) - intersection)

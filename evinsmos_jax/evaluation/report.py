@@ -8,7 +8,10 @@ from collections.abc import Iterable, Sequence
 from evinsmos_jax.evaluation.average_precision import average_precision
 from evinsmos_jax.evaluation.frame_scores import FrameScore
 
-METRICS = ("mAP", "mAP_unranked", "mIoU_ins", "mIoU_01", "J", "IoU_foreground", "F_measure", "1px", "EPE")
+METRICS = (
+    *("mAP", "mAP_unranked", "mIoU_ins", "mIoU_01", "J", "IoU_foreground", "F_measure", "event_IoU"),
+    *("HOTA", "IDF1", "1px", "EPE"),
+)
 
 
 def make_report(frames: Sequence[FrameScore], reports_j: bool = True) -> dict:
@@ -60,6 +63,9 @@ def _metrics(frames: Sequence[FrameScore], foreground: str) -> dict:
             for category in _grouped(frames, "category").values()
         ),
     }
+    if overlaps := [frame.event_overlap for frame in frames if frame.event_overlap]:
+        both, either = map(sum, zip(*overlaps, strict=True))
+        fractions["event_IoU"] = both / either if either else None
     figures = {name: None if value is None else 100 * value for name, value in fractions.items()}
     if flow_pixels := sum(frame.flow_pixels for frame in frames):
         error = sum(frame.flow_error for frame in frames) / flow_pixels

@@ -1,11 +1,17 @@
-"""Keeps hot pixels, which fire all the time whatever they see, from swamping a voxel grid."""
+"""Keeps hot pixels, which fire all the time whatever they see, from passing for motion."""
 
+import cv2
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Float
 
+from evinsmos_jax.events.stream import Events
+
 _SATURATION = 16.0  # More events than this in one pixel and time bin tell nothing further about motion.
 _IMPOSSIBLE = 64.0  # A change from black to white makes about 46 events.
+_WARM_EVENTS, _WARM_HZ = 5, 100  # The fewest events of a warm pixel, in all and in a second.
+_AROUND = np.uint8([[1, 1, 1], [1, 0, 1], [1, 1, 1]])
 
 
 def saturate(counts: Float[Array, "..."]) -> Float[Array, "..."]:
@@ -16,3 +22,14 @@ def saturate(counts: Float[Array, "..."]) -> Float[Array, "..."]:
 def without_hot_cells(grid: Float[Array, "... C"]) -> Float[Array, "... C"]:
     """Empties each cell that has more events than any change of brightness could make."""
     return jnp.where(grid > _IMPOSSIBLE, 0, grid)
+
+
+def without_warm_pixels(events: Events, size: tuple[int, int]) -> Events:
+    """Drops the events of each pixel that fires often while its neighbours do not, as no moving edge does."""
+    if len(events) < _WARM_EVENTS:
+        return events
+    pixels = events.y.astype(np.intp) * size[1] + events.x
+    counts = np.bincount(pixels, minlength=size[0] * size[1]).astype(np.float32).reshape(size)
+    least = max(_WARM_EVENTS, _WARM_HZ * int(events.t_us[-1] - events.t_us[0]) / 1e6)
+    is_warm = counts >= np.maximum(2 * cv2.dilate(counts, _AROUND) + 3, least)
+    return events[~is_warm.take(pixels)] if is_warm.any() else events

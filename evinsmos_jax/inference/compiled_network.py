@@ -1,6 +1,7 @@
 """The one compiled step from arrays to labels, which prediction and evaluation share."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Bool, Float32, UInt8
 
 from evinsmos_jax.errors import InputError
+from evinsmos_jax.inference.evidence import Evidence, evidence_of
 from evinsmos_jax.models import network
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.kernels.folding import fold_weights
@@ -50,6 +52,7 @@ class CompiledNetwork:
             raise InputError(f"the batch size is {batch_size}; give at least 1")
         self.config, self.batch_size = weights.config, batch_size
         self.threshold = weights.config.with_threshold(threshold).threshold
+        self.threshold_odds = math.log(max(self.threshold, 1e-6) / (1 - self.threshold))
         self.precision = np.dtype(network.compute_dtype()).name
         mesh = Mesh(np.array(devices), ("batch",))
         self._by_frame = NamedSharding(mesh, PartitionSpec("batch"))
@@ -76,6 +79,30 @@ class CompiledNetwork:
         fields = _detect(self.config, self._variables, image, motion, self.threshold, flow, query_masks)
         arrays = jax.device_get(fields)
         return [Detection._make(x if x is None else x[i] for x in arrays) for i in range(len(images))]
+
+    def evidence(
+        self, image: UInt8[np.ndarray, "H W 3"], motion: Float32[np.ndarray, "H W C"], number: int
+    ) -> Evidence:
+        """The undecided answer for the look of this number in its recording. Threads may ask at once."""
+        in_mirror = self.config.traits.tracks_in_mirror and number % 2 == 1
+        inputs = image[None], motion[None].astype(np.float32, copy=False), in_mirror, self.threshold_odds
+        *maps, stride, is_dense = jax.device_get(_weigh(self.config, self._variables, *inputs))
+        evidence = Evidence._make([*maps, int(stride), bool(is_dense)])
+        return evidence.mirrored(image.shape[1]) if in_mirror else evidence
+
+
+@functools.partial(jax.jit, static_argnames="config")
+def _weigh(
+    config: ModelConfig, variables: dict, image: Array, motion: Array, in_mirror: bool, threshold_odds: float
+) -> tuple:
+    """The fields of `Evidence`, for a batch of one."""
+    if config.traits.tracks_in_mirror:
+        image, motion = jax.lax.cond(
+            in_mirror, lambda *xs: [x[:, :, ::-1] for x in xs], lambda *xs: list(xs), image, motion
+        )
+    dtype = network.compute_dtype()
+    outputs = network.run(config, variables, image, motion, flow=config.predicts_flow, dtype=dtype)
+    return evidence_of(outputs, image.shape[1:3], threshold_odds)
 
 
 def _stack(frames: Sequence[np.ndarray], count: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
 import cv2
 import numpy as np
@@ -20,6 +21,12 @@ class Instances:
     scores: Float32[np.ndarray, " N"]
     flow: Float32[np.ndarray, "H W 2"] | None = None
     """(x, y) pixels moved during the window, if it was asked for."""
+    velocities: Float32[np.ndarray, "N 2"] | None = None
+    """(x, y) pixels a second in the image, for objects that are tracked."""
+    label_moving: Callable[[Events], UInt8[np.ndarray, " E"]] | None = dataclasses.field(
+        default=None, repr=False
+    )
+    """What `event_labels` does for objects that are tracked."""
 
     @classmethod
     def from_queries(
@@ -50,8 +57,16 @@ class Instances:
         boxes[:, 2:] += boxes[:, :2]
         return boxes
 
+    @functools.cached_property
+    def centroids(self) -> Float32[np.ndarray, "N 2"]:
+        """The mean (x, y) of each object's pixels."""
+        moments = [cv2.moments(mask.view(np.uint8)) for mask in self.masks]
+        return np.array([(m["m10"] / m["m00"], m["m01"] / m["m00"]) for m in moments], np.float32).reshape(
+            -1, 2
+        )
+
     def event_labels(self, events: Events) -> UInt8[np.ndarray, " E"]:
-        """The label of the pixel at which each event fell."""
+        """Each event's label: that of its pixel or, for tracked objects, of the one that was then there."""
         events = as_events(events)
         events.check_inside((self.labels.shape[0], self.labels.shape[1]))
-        return self.labels[events.y, events.x]
+        return self.label_moving(events) if self.label_moving else self.labels[events.y, events.x]

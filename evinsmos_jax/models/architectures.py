@@ -21,6 +21,8 @@ class Architecture:
     """Whether it judges a motion against the whole view, so that a small crop would mislead it."""
     needs_mask_nms: bool
     """Whether two queries may find one object, so that prediction must drop the weaker."""
+    tracks_in_mirror: bool
+    """Whether tracking shows it every other window mirrored, so that its errors average out over time."""
 
 
 ARCHITECTURES = {
@@ -33,6 +35,7 @@ ARCHITECTURES = {
         has_cross_modal_features=True,
         trains_on_whole_frames=False,
         needs_mask_nms=False,
+        tracks_in_mirror=False,
     ),
     "fast": Architecture(
         inputs=("image_events",),
@@ -43,5 +46,6 @@ ARCHITECTURES = {
         has_cross_modal_features=False,
         trains_on_whole_frames=True,
         needs_mask_nms=True,
+        tracks_in_mirror=True,
     ),
 }

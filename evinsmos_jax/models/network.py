@@ -120,7 +120,13 @@ def run(
         moving_logits = mask_nms(moving_logits, mask_logits)
     if config.reads_events:
         moving_logits = jnp.where(jnp.max(motion, axis=(1, 2, 3))[:, None] > 0, moving_logits, _NEVER)
-    return Outputs(moving_logits, mask_logits, outputs.stride, outputs.flows[-1:])
+    return Outputs(
+        moving_logits,
+        mask_logits,
+        outputs.stride,
+        outputs.flows[-1:],
+        foreground_logits=outputs.foreground_logits,
+    )
 
 
 def predict(

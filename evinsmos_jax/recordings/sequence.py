@@ -60,3 +60,5 @@ class Sequence:
     length: int | None = None
     """The most frames there can be, where that is known before reading."""
     category: str = ""
+    has_free_windows: bool = False
+    """Whether neither frames nor the user chose its windows, so that tracking may look at other spans."""

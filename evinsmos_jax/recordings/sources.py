@@ -146,7 +146,8 @@ def _recorded(path: Path, folder: Path | None, options: ReadOptions) -> tuple[Se
             check_events_fill(file, size)
         return frames_between(images.in_8_bit_rgb().images(), packets)
 
-    return Sequence("", size, frames, count and count - 1), images
+    is_free = images is None and options.window_ms is None
+    return Sequence("", size, frames, count and count - 1, has_free_windows=is_free), images
 
 
 def _delayed(source: ImageSource, delay_us: int) -> ImageSource:

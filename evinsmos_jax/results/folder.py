@@ -19,7 +19,7 @@ from evinsmos_jax.new_files import write_whole
 from evinsmos_jax.results import rle
 from evinsmos_jax.results.growing_file import GrowingFile
 from evinsmos_jax.results.video import video_writer
-from evinsmos_jax.tracking.tracker import Tracked
+from evinsmos_jax.tracking.follower import Tracked
 
 FORMAT_VERSION = 1
 _FPS_RANGE = (1, 60)  # What players show. A faster recording plays slowed down.
@@ -96,6 +96,10 @@ def _entry(result: Tracked) -> dict:
             "track_id": int(track_ids[i]),
             "score": round(float(found.scores[i]), 6),
             "box": found.boxes[i].tolist(),
+            "centroid": found.centroids[i].astype(float).round(2).tolist(),
+            "velocity": None
+            if found.velocities is None
+            else found.velocities[i].astype(float).round(1).tolist(),
             "segmentation": rle.encode(found.masks[i]),
         }
         for i in range(len(found))

@@ -16,7 +16,7 @@ from evinsmos_jax.recordings.refusals import format_size
 from evinsmos_jax.recordings.sequence import Frame, TimedImage
 from evinsmos_jax.recordings.windows import MAX_DISORDER_US, image_pairs
 from evinsmos_jax.tracking.event_clock import EventClock
-from evinsmos_jax.tracking.tracker import Tracked
+from evinsmos_jax.tracking.follower import Tracked
 
 MAX_LEAD_US = 10_000_000
 """How far images may run ahead of events, or events ahead of images."""

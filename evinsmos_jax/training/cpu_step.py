@@ -15,7 +15,10 @@ CPU_OPTIONS: dict[str, Any] = {
 
 
 class CpuStep:
-    """Wraps the step of `make_step`. It compiles at its first call, for the shapes of that call alone."""
+    """Wraps the step of `make_step`. It compiles at its first call, for the shapes of that call alone.
+
+    It is for one process: a program that is compiled ahead takes whole batches, and not each host's part.
+    """
 
     def __init__(self, step: Step) -> None:
         self._step: Any = step

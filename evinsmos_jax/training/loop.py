@@ -79,7 +79,7 @@ def _train(
         _memory_advice(config),
     ):
         train_step, recent = make_step(config), []
-        if jax.default_backend() == "cpu":
+        if jax.default_backend() == "cpu" and jax.process_count() == 1:
             train_step = CpuStep(train_step)
         for step, rate in zip(range(start + 1, train.steps + 1), learning_rates(train, start), strict=False):
             state, losses = train_step(state, next(batches), rate)

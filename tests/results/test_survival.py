@@ -17,7 +17,7 @@ from evinsmos_jax.errors import command_line
 from evinsmos_jax.inference.instances import Instances
 from evinsmos_jax.recordings.sequence import Frame
 from evinsmos_jax.results.folder import write_results
-from evinsmos_jax.tracking.tracker import Tracked
+from evinsmos_jax.tracking.follower import Tracked
 
 def results():
     random = np.random.default_rng(0)

@@ -52,9 +52,12 @@ def test_evimos_published_layout_trains_resnet_50(tmp_path):
         assert 1e-5 < np.abs(after - before).mean() < 3e-4  # Adam moves a weight by about 1e-4 a step.
 
 
-def test_ekubrics_step_with_the_device_matcher_lowers_for_eight_tpu_devices():
+@pytest.mark.parametrize("contrastive", ["regions", "clips"])
+def test_ekubrics_step_with_the_device_matcher_lowers_for_eight_tpu_devices(contrastive):
     changes = "loss.matcher=device", "train.precision=bfloat16", "train.remat=True"
+    changes += (f"loss.contrastive={contrastive}",)
     found = json.loads(python("-m", "tests.training.full_size", "tpu", *(f"--config.{c}" for c in changes)))
     assert (found["platforms"], found["devices"], found["callback"]) == (["tpu"], 8, 0)
-    assert found["all_reduce"] and found["all_gather"] and found["bf16"]
+    assert found["all_reduce"] and found["bf16"]
+    assert bool(found["all_gather"]) == (contrastive == "clips")  # Only Eq. 6 compares clip with clip.
     assert found["optimization_barrier"] >= 5  # Two backbones and three CMA levels are rematerialised.
