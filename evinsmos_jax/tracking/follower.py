@@ -17,7 +17,7 @@ from evinsmos_jax.tracking.foreground import ForegroundSmoother, Seen
 from evinsmos_jax.tracking.sightings import Sighting, joined, sightings
 from evinsmos_jax.tracking.tracker import Track, Tracker
 
-LOOKS_AHEAD = 6
+LOOKS_AHEAD = 12
 """In a file, an object is reported from this many looks before its evidence has added up."""
 
 

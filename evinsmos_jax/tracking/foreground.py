@@ -10,12 +10,12 @@ from jaxtyping import Float32, UInt8
 from evinsmos_jax.inference.evidence import Evidence
 from evinsmos_jax.tracking.looks import Look
 
-LOOKS_AHEAD = 2
+LOOKS_AHEAD = 4
 
 _BIAS = 0.3  # Averaging wears thin parts away, and this makes up for it.
 _CLIP = 2.5  # No single window's log-odds count for more.
 _CARRIED = 0.55  # The share of a map that comes from the windows before it, or after.
-_COLOUR_WEIGHT, _COLOUR_MEMORY = 0.7, 0.7
+_COLOUR_WEIGHT, _COLOUR_MEMORY = 1.0, 0.7
 _COLOUR_REACH = 12  # Cells around the foreground whose colours stand for the background.
 
 

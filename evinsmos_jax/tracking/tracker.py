@@ -18,7 +18,9 @@ _SURE = 2.0  # Log-odds above the threshold's at which the network's word that a
 _REACH = 0.15  # Of the frame's longer side: how far outside its expected place an object may turn up.
 _NEAR_CELLS = 4  # The same for a sighting that is not likely in its own right.
 _NO_MATCH = 4.0  # The cost of starting a new track.
-_WEAKEST_BOND, _MERGING_BOND = -6, 2
+_SEAM, _LONG_SEAM = 0.3, 0.7  # As shares of the smaller piece's width.
+_SLACK = 2  # Pixels in a span by which the velocities of one body may differ, however slow it is.
+_WEAKEST_BOND, _MERGING_BOND = -3, 2
 
 
 @dataclasses.dataclass(eq=False)
@@ -152,14 +154,13 @@ class Tracker:
         return None
 
     def _is_one_body(self, a: Sighting, b: Sighting) -> bool:
-        """Whether two pieces move alike and meet along a seam, with the network unsure of one of them."""
-        if a.flow is None or b.flow is None or min(a.odds, b.odds) > self._threshold + _SURE:
+        """Whether two pieces meet along a seam and move alike. It takes a longer seam if both are sure."""
+        if a.flow is None or b.flow is None:
             return False
-        if a.seam(b) < 0.5 * np.sqrt(min(a.area, b.area)):
+        margin = min(a.odds, b.odds) - self._threshold
+        if a.seam(b) < (_LONG_SEAM if margin > _SURE else _SEAM) * np.sqrt(min(a.area, b.area)):
             return False
-        speed = max(np.linalg.norm(a.flow), np.linalg.norm(b.flow))
-        is_doubtful = min(a.odds, b.odds) < self._threshold
-        return is_doubtful or bool(np.linalg.norm(a.flow - b.flow) < 0.5 * speed + 1 / a.stride / a.span_us)
+        return margin < 0 or _move_alike(a, a.flow, b.flow)
 
     def _merge_bonded(self, pieces: dict[Track, list[Sighting]]) -> None:
         """Makes one track of two that have been one body more often than not."""
@@ -186,6 +187,10 @@ class Tracker:
         """Whether a sighting covers the place of a track that is not seen, and moves as that did."""
         if sighting.flow is None or lost.velocity is None or lost.overlap(sighting) < 0.6 * lost.seen.area:
             return False
-        speed = max(np.linalg.norm(sighting.flow), np.linalg.norm(lost.velocity))
-        slack = 1 / sighting.stride / sighting.span_us
-        return bool(np.linalg.norm(sighting.flow - lost.velocity) < 0.5 * speed + slack)
+        return _move_alike(sighting, sighting.flow, lost.velocity)
+
+
+def _move_alike(sighting: Sighting, a: Float[np.ndarray, " 2"], b: Float[np.ndarray, " 2"]) -> bool:
+    """Whether two velocities differ by less than half the faster one, plus some slack."""
+    slack = _SLACK / sighting.stride / sighting.span_us
+    return bool(np.linalg.norm(a - b) < 0.5 * max(np.linalg.norm(a), np.linalg.norm(b)) + slack)
