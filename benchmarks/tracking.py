@@ -71,7 +71,7 @@ def main() -> None:
     args = parser.parse_args()
     trackers = {"true masks": lambda sequence: track_true_masks(sequence.frames())}
     if args.model:
-        trackers[args.model] = Segmenter.load(None if args.model == "shipped" else args.model).track
+        trackers[args.model] = Segmenter.load(args.model).track
     for name, track in trackers.items():
         counts: collections.Counter = collections.Counter()
         for seed in range(args.sequences):

@@ -29,7 +29,7 @@ def main() -> None:
     config.train.batch_size = 4 * jax.device_count()
     segmenter = Segmenter(train_and_evaluate(config, folder / "workdir"))
     results = list(segmenter.track(scene_sequence("simple", SIZE, seed=10, length=24)))
-    frames, tracks = write_results(folder / "results", iter(results), {"source": "a built-in scene"})
+    frames, tracks, _ = write_results(folder / "results", iter(results), {"source": "a built-in scene"})
 
     frame, found, _ = results[frames // 2]
     assert frame.image is not None

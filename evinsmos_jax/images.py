@@ -1,5 +1,6 @@
 """Brings an image in memory to the forms that the package works in: 8-bit RGB and 8-bit grey."""
 
+import math
 from collections.abc import Iterable
 
 import cv2
@@ -54,3 +55,18 @@ def as_rgb(array: ArrayLike, white: int | None = None) -> UInt8[np.ndarray, "H W
 
 def as_grey(rgb: UInt8[np.ndarray, "H W 3"]) -> UInt8[np.ndarray, "H W"]:
     return cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+
+
+def shrink_factor(size: tuple[int, ...], most_pixels: int | None) -> int:
+    """The least whole factor that brings a (height, width) down to about so many pixels."""
+    return math.ceil(math.sqrt(size[0] * size[1] / most_pixels)) if most_pixels else 1
+
+
+def shrink(image: UInt8[np.ndarray, "H W *C"], factor: int) -> UInt8[np.ndarray, "h w *C"]:
+    """The mean of each square of `factor` pixels. Squares that overhang the image repeat its edge."""
+    if factor == 1:
+        return image
+    height, width = (-(-side // factor) for side in image.shape[:2])
+    extra = height * factor - image.shape[0], width * factor - image.shape[1]
+    padded = cv2.copyMakeBorder(image, 0, extra[0], 0, extra[1], cv2.BORDER_REPLICATE)
+    return cv2.resize(padded, (width, height), interpolation=cv2.INTER_AREA)

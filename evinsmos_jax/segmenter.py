@@ -14,7 +14,7 @@ from evinsmos_jax.errors import InputError
 from evinsmos_jax.events.cleaning import cleaned
 from evinsmos_jax.events.stream import Events
 from evinsmos_jax.events.voxel import voxelize
-from evinsmos_jax.images import as_rgb
+from evinsmos_jax.images import as_rgb, shrink, shrink_factor
 from evinsmos_jax.inference.compiled_network import CompiledNetwork
 from evinsmos_jax.inference.instances import Instances
 from evinsmos_jax.models.inputs import motion_input
@@ -121,7 +121,9 @@ class Segmenter:
         if not isinstance(recording, sequence.Sequence):
             from evinsmos_jax.recordings.sources import open_recording  # A live camera needs no file readers.
 
-            recording = open_recording(recording, ReadOptions(labels=False))
+            recording = open_recording(
+                recording, ReadOptions(labels=False, simulated_pixels=self.config.traits.working_pixels)
+            )
         if window_fraction != 1 and not self.config.reads_events:
             raise InputError(
                 f"the window fraction is {window_fraction}, but a model with model.inputs="
@@ -143,11 +145,14 @@ class Segmenter:
         frames: bool = True,
         window_ms: float | None = None,
         delay_ms: float = 1.0,
+        max_lag_ms: float | None = 200.0,
     ) -> LiveStream:
         """Tracks a live camera of this (height, width), looking only back.
 
         Without `frames`, there is a result every 25 ms from a span of events that suits the motion, unless
         `window_ms` fixes both. A window waits `delay_ms` of event time for events that arrive out of order.
+        A stream that falls `max_lag_ms` behind skips to the present. With None, it answers every window.
+        The network is compiled here, so that the first window takes no longer than the rest.
         """
         if not frames:
             self._image(None, size)  # Refuses now what the first window would.
@@ -160,7 +165,10 @@ class Segmenter:
         def follow(frame: Frame) -> Tracked:
             return follower.add(frame, [self._see(look, size) for look in looks.add(frame)])[0]
 
-        return LiveStream(follow, size, window_us, delay_ms)
+        stream = LiveStream(follow, size, window_us, delay_ms, max_lag_ms)
+        blank = np.zeros((*size, 3), np.uint8) if frames else None
+        self._see(Look(Frame(0, (0, 1), Events([0], [0], [0], [1]), blank, blank), 0), size)
+        return stream
 
     def _frame_looks(self, size: tuple[int, int], window_fraction: float = 1.0) -> FrameLooks:
         return FrameLooks(
@@ -171,13 +179,20 @@ class Segmenter:
         self, look: Look, size: tuple[int, int], input_flow: Callable[[Frame], ArrayLike] | None = None
     ) -> Seen:
         """Runs the network on one look, unless it has no events to go by."""
-        frame = look.frame
-        image, events = self._image(frame.image, size), frame.events
-        if self.config.reads_events and not len(events.between(*frame.window_us)):
+        frame, events = look.frame, look.frame.events.between(*look.frame.window_us)
+        if self.config.reads_events and not len(events):
             return Seen(look, None)
+        # Averaging events down here spares making a grid that the network would only shrink.
+        factor = shrink_factor(size, self.config.traits.working_pixels)
+        if factor > 1:
+            size = -(-size[0] // factor), -(-size[1] // factor)
+            events = Events(events.x // factor, events.y // factor, events.t_us, events.p)
+        image = self._image(None if frame.image is None else shrink(frame.image, factor), size)
         flow = input_flow(frame) if input_flow else None
         motion = self._motion(image, events, frame.window_us, frame.next_image, flow)
-        return Seen(look, self._network.evidence(image, motion, look.number))
+        if factor > frame.event_side:
+            motion *= np.float32(frame.event_side / factor) ** 2
+        return Seen(look, self._network.evidence(image, motion, look.number).enlarged(factor))
 
     def _image(self, image: ArrayLike | None, size: tuple[int, int] | None) -> np.ndarray:
         if image is not None:

@@ -11,7 +11,7 @@ PACKAGE = Path(__file__).parents[1] / "evinsmos_jax"
 
 BASE = {
     *("errors", "labels", "images", "optical_flow", "pictures", "new_files"),
-    *("allocator", "buckets", "compilation_cache", "platforms", "sampling", "threads"),
+    *("allocator", "buckets", "compilation_cache", "platforms", "sampling", "threads", "assignment"),
 }
 """Single modules that know nothing of any folder, and that all may import."""
 MAY_IMPORT = {

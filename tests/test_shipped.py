@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from benchmarks.tracking import count_switches
 from evinsmos_jax import Events, Segmenter
 from evinsmos_jax.models.weights import SHIPPED
+from evinsmos_jax.recordings.sequence import Sequence
 from evinsmos_jax.scenes.sequences import scene_sequence
 
 SIZE = (96, 128)
@@ -57,3 +59,14 @@ def test_a_hot_pixel_changes_little(segmenter, frames, place):
         clean.append(segmenter(frame.image, frame.events, frame.window_us).labels)
         spoilt.append(segmenter(frame.image, Events.concatenate([frame.events, hot]), frame.window_us).labels)
     assert iou(clean, spoilt) >= 0.99
+
+
+def test_movers_are_tracked_under_one_id_each_with_their_velocity():
+    frames = list(scene_sequence("simple", SIZE, 0, length=8).frames())
+    results = list(Segmenter.load("shipped").track(Sequence("scene", SIZE, lambda: iter(frames))))
+    assert iou([each.found.labels for each in results], [frame.labels for frame in frames]) > 0.75
+    counts = count_switches(results)
+    assert counts["in view"] >= 7 and counts["switches in view"] == 0
+    frame, found, _ = results[3]
+    for mask, velocity in zip(found.masks, found.velocities, strict=True):
+        np.testing.assert_allclose(velocity, 40 * np.median(frame.flow[mask], axis=0), atol=25)

@@ -2,17 +2,21 @@
 
 import argparse
 import importlib
+import importlib.metadata
 from collections.abc import Sequence
 
 from evinsmos_jax.cli.local_paths import refuse_urls
 from evinsmos_jax.errors import command_line
 
-COMMANDS = ("predict", "prepare", "train", "evaluate", "export")
+COMMANDS = ("info", "predict", "prepare", "train", "evaluate", "export")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Runs one subcommand: a module with a docstring, `add_arguments(parser)` and `run(args)`."""
     parser = argparse.ArgumentParser(prog="evinsmos", description="Find moving objects with an event camera.")
+    parser.add_argument(
+        "--version", action="version", version=f"evinsmos {importlib.metadata.version('evinsmos-jax')}"
+    )
     commands = parser.add_subparsers(dest="command", required=True)
     for name in COMMANDS:
         module = importlib.import_module(f"{__name__}.{name}")

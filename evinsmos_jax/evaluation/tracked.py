@@ -43,7 +43,7 @@ def evaluate_tracked(weights: Weights, examples: Iterable[Example], settings: di
                 overlaps.append(_overlaps(example, found.labels, track_ids))
         if overlaps:
             identities[name] = count_identities(overlaps)
-    report = make_report(scores, reports_j) | identity_metrics(list(identities.values()))
+    report: dict = make_report(scores, reports_j) | identity_metrics(list(identities.values()))
     for name, counts in identities.items():
         report["sequences"][name] |= identity_metrics([counts])
     return report

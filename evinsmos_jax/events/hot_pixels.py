@@ -11,7 +11,7 @@ from evinsmos_jax.events.stream import Events
 _SATURATION = 16.0  # More events than this in one pixel and time bin tell nothing further about motion.
 _IMPOSSIBLE = 64.0  # A change from black to white makes about 46 events.
 _WARM_EVENTS, _WARM_HZ = 5, 100  # The fewest events of a warm pixel, in all and in a second.
-_AROUND = np.uint8([[1, 1, 1], [1, 0, 1], [1, 1, 1]])
+_AROUND = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 
 
 def saturate(counts: Float[Array, "..."]) -> Float[Array, "..."]:

@@ -31,13 +31,19 @@ class Evidence(NamedTuple):
     is_dense: bool
     """Whether the network gives `foreground` itself. If not, it is the union of the candidates' masks."""
 
+    def enlarged(self, factor: int) -> "Evidence":
+        """The evidence about an input that was shrunk by this factor, for the input as it was."""
+        return self._replace(
+            stride=factor * self.stride, flow=None if self.flow is None else factor * self.flow
+        )
+
     def mirrored(self, width: int) -> "Evidence":
         """The evidence about the mirror image of an input of this width."""
         # The last column of cells overhangs the input, so the flipped cells lie that much too far left.
         overhang = self.foreground.shape[1] - width / self.stride
         flipped = self.foreground[:, ::-1]
         foreground = flipped + np.float32(overhang) * np.diff(flipped, append=flipped[:, -1:])
-        flow = None if self.flow is None else self.flow[:, ::-1] * np.float32([-1, 1])
+        flow = None if self.flow is None else self.flow[:, ::-1] * np.array([-1, 1], np.float32)
         return self._replace(
             foreground=foreground, claims=self.claims[:, ::-1], nearest=self.nearest[:, ::-1], flow=flow
         )

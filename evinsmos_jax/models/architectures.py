@@ -23,6 +23,8 @@ class Architecture:
     """Whether two queries may find one object, so that prediction must drop the weaker."""
     tracks_in_mirror: bool
     """Whether tracking shows it every other window mirrored, so that its errors average out over time."""
+    working_pixels: int | None
+    """It averages larger inputs down, by a whole factor, to at most this many pixels."""
 
 
 ARCHITECTURES = {
@@ -36,6 +38,7 @@ ARCHITECTURES = {
         trains_on_whole_frames=False,
         needs_mask_nms=False,
         tracks_in_mirror=False,
+        working_pixels=None,
     ),
     "fast": Architecture(
         inputs=("image_events",),
@@ -47,5 +50,6 @@ ARCHITECTURES = {
         trains_on_whole_frames=True,
         needs_mask_nms=True,
         tracks_in_mirror=True,
+        working_pixels=130_000,
     ),
 }

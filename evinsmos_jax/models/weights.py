@@ -49,8 +49,8 @@ def save_weights(path: str | os.PathLike, weights: Weights) -> None:
 
 
 def load_weights(model: str | os.PathLike | None = None) -> Weights:
-    """The weights in a safetensors export, the latest of a workdir, or else the shipped ones."""
-    path = SHIPPED if model is None else locate(model)
+    """The weights in a safetensors export, the latest of a workdir, or for None or "shipped" ours."""
+    path = SHIPPED if model in (None, "shipped") else locate(model or "")
     if path.is_dir():
         path /= WEIGHTS_FILE
     advice = (

@@ -80,9 +80,9 @@ def lists_frames(folder: Path) -> bool:
         return file.read(64).lstrip().startswith("{")
 
 
-def has_images(folder: Path) -> bool:
-    """EVIMO2's event cameras have no frames, and so their `meta.txt` names none."""
-    return any("classical_frame" in entry for entry in _read_meta(folder / META))
+def image_times_us(folder: Path) -> list[int]:
+    """Empty for EVIMO2's event cameras, which have no frames."""
+    return [round(1e6 * entry["ts"]) for entry in _read_meta(folder / META) if "classical_frame" in entry]
 
 
 def mask_size(folder: Path) -> tuple[int, int] | None:

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import re
 import statistics
 from collections.abc import Iterator
@@ -50,11 +51,15 @@ def open_image_folder(folder: Path, fps: float | None = None) -> ImageSource:
             f"or name their unit in a first line of {IMAGE_LIST}, such as `t_us path`"
         )
 
-    def images() -> Iterator[TimedImage]:
-        return (TimedImage(n, t_us, read_samples(path)) for n, (t_us, path) in enumerate(entries))
+    def images(from_us: float = -math.inf) -> Iterator[TimedImage]:
+        return (
+            TimedImage(n, t_us, read_samples(path))
+            for n, (t_us, path) in enumerate(entries)
+            if t_us >= from_us
+        )
 
     span_us, files = (entries[0][0], entries[-1][0]), tuple(path for _, path in entries)
-    return ImageSource(read_size(entries[0][1]), images, len(entries), span_us, files)
+    return ImageSource(read_size(entries[0][1]), images, len(entries), span_us, files, seek=images)
 
 
 def _timed_by_name(folder: Path, fps: float | None) -> list[tuple[int, Path]]:

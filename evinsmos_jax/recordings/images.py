@@ -33,9 +33,9 @@ def read_image(path: Source) -> UInt8[np.ndarray, "H W 3"]:
 
 def read_samples(path: Source) -> np.ndarray:
     """An upright picture as grey or RGB, in the 8 or 16 bits that it is stored in."""
-    with _opened(path) as picture:
-        is_deep_colour = picture.mode.startswith("RGB") and any(
-            ";16" in str(tile.args) for tile in picture.tile
+    with _opened(path) as header:
+        is_deep_colour = header.mode.startswith("RGB") and any(
+            ";16" in str(tile.args) for tile in header.tile
         )
     if is_deep_colour and (samples := _decode_deep(path, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)) is not None:
         return samples[..., ::-1]

@@ -1,6 +1,7 @@
 """What a user may have to say about a recording, because its files do not."""
 
 import dataclasses
+import math
 from pathlib import Path
 
 from evinsmos_jax.errors import InputError
@@ -15,7 +16,10 @@ STEP_MS = 25.0
 
 @dataclasses.dataclass(frozen=True)
 class ReadOptions:
-    """How to read a recording. Most need none of this."""
+    """How to read a recording. Most need none of this.
+
+    Its `repr` holds what `prepare` can set, and so tells a prepared dataset from one with other options.
+    """
 
     size: tuple[int, int] | None = None
     """The sensor's (height, width), where neither the file nor the frames give it."""
@@ -31,6 +35,13 @@ class ReadOptions:
     """The length of a window in a recording without frames: by default `STEP_MS`."""
     labels: bool = True
     """Whether to read masks and flow, where there are any."""
+    start_s: float = dataclasses.field(default=0.0, repr=False)
+    """Only windows that begin from this many seconds after the recording's start, and before `end_s`."""
+    end_s: float = dataclasses.field(default=math.inf, repr=False)
+    no_frames: bool = dataclasses.field(default=False, repr=False)
+    """Whether to leave a recording's frames unread, and take its events alone."""
+    simulated_pixels: int | None = dataclasses.field(default=None, repr=False)
+    """A video with more pixels than this is simulated coarsely: see `Frame.event_side`."""
 
     def __post_init__(self) -> None:
         if self.time_unit is not None and self.time_unit not in TIME_UNITS_NS:
@@ -39,6 +50,12 @@ class ReadOptions:
             raise InputError(f"--fps is {self.fps}; give frames a second, from 0.001 to 1000000")
         if not abs(self.frames_start_s) <= MAX_TIME_S:
             raise InputError(f"--frames-start is {self.frames_start_s}; give seconds, at most {MAX_TIME_S:g}")
+        if not 0 <= self.start_s < self.end_s or self.start_s > MAX_TIME_S:
+            raise InputError(
+                f"--start is {self.start_s} and --end is {self.end_s}; give 0 <= start < end, in seconds"
+            )
+        if self.no_frames and self.frames:
+            raise InputError("--no-frames and --frames contradict one another; leave one out")
         if self.window_ms is not None and not 0.001 <= self.window_ms <= 60_000:
             raise InputError(f"--window-ms is {self.window_ms}; give milliseconds, from 0.001 to 60000")
 

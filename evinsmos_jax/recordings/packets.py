@@ -12,7 +12,7 @@ from evinsmos_jax.events.stream import Events
 from evinsmos_jax.recordings.event_times import settle_unit
 from evinsmos_jax.recordings.folders import files_in
 from evinsmos_jax.recordings.formats.contents import Columns, EventFile
-from evinsmos_jax.recordings.options import ReadOptions
+from evinsmos_jax.recordings.options import TIME_UNITS_NS, ReadOptions
 from evinsmos_jax.recordings.refusals import format_size, refusing
 from evinsmos_jax.recordings.time_units import to_microseconds
 from evinsmos_jax.recordings.windows import MAX_DISORDER_US
@@ -69,14 +69,21 @@ def event_packets(
     size: tuple[int, int] | None = None,
     frames_us: tuple[int, int] | None = None,
     any_order: bool = False,
+    from_us: int | None = None,
 ) -> Iterator[Events]:
-    """The checked events of an opened file. The frames' size and times fill in what it leaves out."""
+    """The checked events of an opened file. The frames' size and times fill in what it leaves out.
+
+    Given `from_us`, a format that can seek leaves out most of what comes before.
+    """
     time_unit = ReadOptions(time_unit=time_unit).time_unit
     size = size or file.size
     latest_us = None
     with refusing(path):
         unit = settle_unit(file, time_unit, frames_us)
-        for chunk in _gathered(file.chunks()):
+        chunks = file.chunks()
+        if from_us is not None and file.seek:
+            chunks = file.seek((from_us - 2 * MAX_DISORDER_US) * 1000 / TIME_UNITS_NS[unit])
+        for chunk in _gathered(chunks):
             t_us = to_microseconds(chunk.t, unit)
             if not any_order:
                 latest_us = _check_clock(t_us, t_us[0] if latest_us is None else latest_us)
@@ -86,6 +93,15 @@ def event_packets(
             if size:
                 events.check_inside(size)
             yield events
+
+
+def seen_range(file: EventFile) -> str:
+    """The coordinates of a file's first events, in words, as a hint of its sensor's size."""
+    chunks = list(itertools.islice(_gathered(file.chunks()), 16))
+    if not chunks:
+        return "it has no events"
+    _, x, y, _ = map(np.concatenate, zip(*chunks, strict=True))
+    return f"its first {len(x)} events have y from {y.min()} to {y.max()} and x from {x.min()} to {x.max()}"
 
 
 def check_events_fill(file: EventFile, size: tuple[int, int]) -> None:

@@ -34,6 +34,8 @@ class Frame:
     labels: UInt8[np.ndarray, "H W"] | None = None
     flow: Float32[np.ndarray, "H W 2"] | None = None
     """(x, y) pixels moved during the window, NaN where unknown."""
+    event_side: int = 1
+    """Each event stands for one in every pixel of a square this wide, if they were simulated coarsely."""
 
     def first_part(self, fraction: float) -> "Frame":
         """This frame with only the first `fraction` of its window (Section 4.4).
@@ -62,3 +64,5 @@ class Sequence:
     category: str = ""
     has_free_windows: bool = False
     """Whether neither frames nor the user chose its windows, so that tracking may look at other spans."""
+    image_names: tuple[str, ...] = ()
+    """The file name of each frame's image, by its index, where the images are files."""

@@ -11,7 +11,7 @@ from jaxtyping import Float32, UInt8
 
 from evinsmos_jax.events.simulator import LOG_EPS, crossings_to_events, find_crossings
 from evinsmos_jax.events.stream import Events
-from evinsmos_jax.images import as_grey
+from evinsmos_jax.images import as_grey, shrink
 from evinsmos_jax.optical_flow import dense_flow
 from evinsmos_jax.recordings.sequence import Frame
 from evinsmos_jax.recordings.windows import image_pairs
@@ -23,12 +23,15 @@ _STEPS_PER_CALL = 2  # Fixed, so that the simulator compiles once for each image
 _find_crossings = jax.jit(find_crossings)
 
 
-def simulate(images: Iterable[tuple[int, int, UInt8[np.ndarray, "H W 3"]]]) -> Iterator[Frame]:
-    """A frame with noiseless events for each pair of (index, t_us, RGB image) with consecutive indices."""
+def simulate(images: Iterable[tuple[int, int, UInt8[np.ndarray, "H W 3"]]], side: int = 1) -> Iterator[Frame]:
+    """A frame with noiseless events for each pair of (index, t_us, RGB image) with consecutive indices.
+
+    Each square of `side` pixels is simulated as one, and its events lie at its top left.
+    """
     reference = None
     next_index = None
     for first, second in image_pairs(images):
-        grey_a, grey_b = as_grey(first.image), as_grey(second.image)
+        grey_a, grey_b = (shrink(as_grey(each.image), side) for each in (first, second))
         before = _log_brightness(grey_a)
         if first.number != next_index:
             reference = before
@@ -43,8 +46,10 @@ def simulate(images: Iterable[tuple[int, int, UInt8[np.ndarray, "H W 3"]]]) -> I
             parts.append(crossings_to_events(crossings, window_us))
             before = log_frames[-1]
         next_index = second.number
+        events = Events.concatenate(parts)
+        events = Events(side * events.x, side * events.y, events.t_us, events.p)
         yield Frame(
-            first.number, (first.t_us, second.t_us), Events.concatenate(parts), first.image, second.image
+            first.number, (first.t_us, second.t_us), events, first.image, second.image, event_side=side
         )
 
 

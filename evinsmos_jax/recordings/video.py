@@ -1,5 +1,6 @@
 """The frames of an ordinary video."""
 
+import bisect
 import collections
 import contextlib
 import itertools
@@ -32,7 +33,19 @@ def open_video(path: Path, fps: float | None = None) -> ImageSource:
                 start_s = t_s if start_s is None else start_s
                 yield TimedImage(number, round((t_s - start_s) * 1e6), _upright(frame))
 
+    def seek(from_us: int) -> Iterator[TimedImage]:
+        """Frames keep their numbers, which are the ranks of their times among all packets."""
+        with _opened(path) as stream:
+            container: Any = stream.container
+            stamps = sorted(p.pts for p in container.demux(stream) if p.pts is not None and not p.is_discard)
+            tick_us = 1e6 * float(stream.time_base or 0)
+            container.seek(stamps[0] + max(int(from_us / tick_us), 0), stream=stream)
+            for frame in container.decode(stream):
+                t_us = round((frame.pts - stamps[0]) * tick_us)
+                yield TimedImage(bisect.bisect_left(stamps, frame.pts), t_us, _upright(frame))
+
     with _opened(path) as stream:
+        can_seek = not fps and stream.container.format.name.startswith(("mov", "matroska"))
         count, duration_us = stream.frames or None, stream.container.duration  # type: ignore[attr-defined]
         if stream.container.format.name == "avi" and not fps:
             count = None  # Its header counts dropped frames too.
@@ -41,7 +54,8 @@ def open_video(path: Path, fps: float | None = None) -> ImageSource:
     first_two = list(itertools.islice(images(), 2))
     if len(first_two) < 2:
         raise InputError(f"{path} has {len(first_two)} readable frames; give a video with at least two")
-    return ImageSource(first_two[0].image.shape[:2], images, count, (0, duration_us) if duration_us else None)
+    span_us = (0, duration_us) if duration_us else None
+    return ImageSource(first_two[0].image.shape[:2], images, count, span_us, seek=seek if can_seek else None)
 
 
 def _timed_frames(stream: av.VideoStream) -> Iterator[tuple[av.VideoFrame, float | None]]:

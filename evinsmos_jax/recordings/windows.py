@@ -36,10 +36,13 @@ def image_pairs(images: Iterable[tuple[int, int, np.ndarray]]) -> Iterator[tuple
             yield first, second
 
 
-def frames_between(images: Iterable[TimedImage], packets: Iterable[Events]) -> Iterator[Frame]:
+def frames_between(
+    images: Iterable[TimedImage], packets: Iterable[Events], is_part: bool = False
+) -> Iterator[Frame]:
     """A frame for each image, with the events up to the next image.
 
     Frames that end before the first event or start after the last were not recorded, and are left out.
+    If this `is_part` of a recording, earlier events exist, and there may be no frames.
     """
     buffer = _Buffer(packets)
     first_us = last_us = None
@@ -47,11 +50,13 @@ def frames_between(images: Iterable[TimedImage], packets: Iterable[Events]) -> I
     for first, second in image_pairs(images):
         first_us, last_us = first.t_us if first_us is None else first_us, second.t_us
         events = buffer.take(first.t_us, second.t_us)
-        if second.t_us <= buffer.first_us or first.t_us > buffer.last_us:
+        if (second.t_us <= buffer.first_us and not is_part) or first.t_us > buffer.last_us:
             skipped += 1
             continue
         made += 1
         yield Frame(first.number, (first.t_us, second.t_us), events, first.image, second.image)
+    if is_part:
+        return
     if first_us is None or last_us is None:
         raise InputError("there are no two consecutive frames; a window runs from one frame to the next")
     if not made:
@@ -64,10 +69,16 @@ def frames_between(images: Iterable[TimedImage], packets: Iterable[Events]) -> I
         _log.warning("%d frames lie before the first event or after the last, and are left out", skipped)
 
 
-def frames_every(window_us: int, packets: Iterable[Events]) -> Iterator[Frame]:
-    """Frames without images, one after another from the first event. The last ends with the events."""
+def frames_every(
+    window_us: int, packets: Iterable[Events], first: tuple[int, int] | None = None
+) -> Iterator[Frame]:
+    """Frames without images, one after another. The last ends with the events.
+
+    `first` is the number and the time of the first, which is by default 0, at the first event.
+    """
     buffer = _Buffer(packets)
-    for index, start in enumerate(itertools.count(buffer.first_us, window_us)):
+    first_index, first_us = first or (0, buffer.first_us)
+    for index, start in enumerate(itertools.count(first_us, window_us), first_index):
         events = buffer.take(start, start + window_us)
         if start > buffer.last_us:
             return

@@ -4,20 +4,20 @@ import contextlib
 import io
 import itertools
 import json
-from collections.abc import Callable, Iterator
+import struct
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from evinsmos_jax import pictures
 from evinsmos_jax.errors import InputError
-from evinsmos_jax.events.voxel import voxelize
-from evinsmos_jax.labels import IGNORED
 from evinsmos_jax.new_files import write_whole
-from evinsmos_jax.results import rle
+from evinsmos_jax.results import exchange
 from evinsmos_jax.results.growing_file import GrowingFile
+from evinsmos_jax.results.overlay import overlay_picture
 from evinsmos_jax.results.video import video_writer
 from evinsmos_jax.tracking.follower import Tracked
 
@@ -34,10 +34,21 @@ def check_empty(folder: Path) -> None:
         )
 
 
+class Written(NamedTuple):
+    frames: int
+    tracks: int
+    seconds: float
+    """Of the recording."""
+
+
 def write_results(
-    folder: Path, results: Iterator[Tracked], about: dict, event_labels: bool = False
-) -> tuple[int, int]:
-    """Returns the numbers of frames and of tracks. `about` heads `instances.json`.
+    folder: Path,
+    results: Iterator[Tracked],
+    about: dict,
+    event_labels: bool = False,
+    image_names: Sequence[str] = (),
+) -> Written:
+    """Writes all the files. `about` heads `instances.json`, and `image_names` go into `coco.json`.
 
     Nothing is made before the first result. However the run ends later, the files hold the frames so far,
     and `complete` is true only after the last.
@@ -50,26 +61,34 @@ def write_results(
     size, (start_us, end_us) = first.found.labels.shape, first.frame.window_us
     fps = float(np.clip(1e6 / (end_us - start_us), *_FPS_RANGE))
     frames, tracks = 0, 0
-    with (
-        contextlib.closing(GrowingFile(folder / "instances.json")) as listing,
-        video_writer(folder / "overlay.mp4", size, fps) as add_picture,
-    ):
+    with contextlib.ExitStack() as stack:
+        listing, table, mots = (
+            stack.enter_context(contextlib.closing(GrowingFile(folder / name)))
+            for name in ("instances.json", "objects.csv", "mots.txt")
+        )
+        add_picture = stack.enter_context(video_writer(folder / "overlay.mp4", size, fps))
         header = json.dumps({"format_version": FORMAT_VERSION, **about, "size": size})
         listing.append(f'{header.removesuffix("}")}, "frames": ['.encode(), _UNFINISHED)
+        table.append(exchange.TABLE_HEADER.encode())
         for result in itertools.chain([first], results):
             _write_files(folder, result, event_labels)
-            entry = json.dumps(_entry(result), allow_nan=False)
-            listing.append(f"{',' if frames else ''}\n{entry}".encode(), _UNFINISHED)
-            add_picture(_overlay(result))
-            frames, tracks = frames + 1, int(result.track_ids.max(initial=tracks))
+            entry = exchange.entry(result)
+            listing.append(
+                f"{',' if frames else ''}\n{json.dumps(entry, allow_nan=False)}".encode(), _UNFINISHED
+            )
+            table.append(exchange.table_rows(entry).encode())
+            mots.append(exchange.mots_lines(entry).encode())
+            add_picture(overlay_picture(result, about.get("start_s", 0) + (entry["t_us"] - start_us) / 1e6))
+            frames, tracks, end_us = frames + 1, int(result.track_ids.max(initial=tracks)), entry["end_us"]
+        exchange.write_coco(folder / "instances.json", folder / "coco.json", size, image_names)
         listing.append(b"", _FINISHED)
-    return frames, tracks
+    return Written(frames, tracks, (end_us - start_us) / 1e6)
 
 
 def _write_files(folder: Path, result: Tracked, event_labels: bool) -> None:
     frame, found, _ = result
 
-    def save(kind: str, suffix: str, write: Callable[[BinaryIO], None]) -> None:
+    def save(kind: str, suffix: str, write: Callable[[BinaryIO], object]) -> None:
         (folder / kind).mkdir(exist_ok=True)
         content = io.BytesIO()
         write(content)
@@ -79,45 +98,12 @@ def _write_files(folder: Path, result: Tracked, event_labels: bool) -> None:
     mask.putpalette(pictures.PALETTE.tobytes())
     save("masks", ".png", lambda file: mask.save(file, "PNG", compress_level=1))
     if found.flow is not None:
+        numbers = b"PIEH" + struct.pack("<2i", *found.labels.shape[::-1]) + found.flow.astype("<f4").tobytes()
         flow = Image.fromarray(pictures.flow_picture(found.flow))
         save("flow", ".png", lambda file: flow.save(file, "PNG", compress_level=1))
+        save("flow", ".flo", lambda file: file.write(numbers))
     if event_labels:
         events = frame.events
-        track_id = _by_label(result.track_ids.astype(np.int32))[found.event_labels(events)]
+        track_id = np.insert(result.track_ids.astype(np.int32), 0, 0)[found.event_labels(events)]
         columns = {"x": events.x, "y": events.y, "t_us": events.t_us, "p": events.p, "track_id": track_id}
         save("events", ".npz", lambda file: np.savez(file, **columns))  # type: ignore[arg-type]
-
-
-def _entry(result: Tracked) -> dict:
-    frame, found, track_ids = result
-    instances = [
-        {
-            "label": i + 1,
-            "track_id": int(track_ids[i]),
-            "score": round(float(found.scores[i]), 6),
-            "box": found.boxes[i].tolist(),
-            "centroid": found.centroids[i].astype(float).round(2).tolist(),
-            "velocity": None
-            if found.velocities is None
-            else found.velocities[i].astype(float).round(1).tolist(),
-            "segmentation": rle.encode(found.masks[i]),
-        }
-        for i in range(len(found))
-    ]
-    start_us, end_us = map(int, frame.window_us)
-    return {"index": int(frame.index), "t_us": start_us, "end_us": end_us, "instances": instances}
-
-
-def _overlay(result: Tracked) -> np.ndarray:
-    """Each track in a colour of its own, over the image or else over the events."""
-    frame, found, track_ids = result
-    image = frame.image
-    if image is None:
-        image = pictures.event_picture(voxelize(frame.events, found.labels.shape, bins=2))
-    colours = ((track_ids - 1) % (IGNORED - 1) + 1).astype(np.uint8)
-    return pictures.overlay(image, _by_label(colours).take(found.labels))
-
-
-def _by_label(values: np.ndarray) -> np.ndarray:
-    """A table from label to each object's value, with 0 for background."""
-    return np.insert(values, 0, 0)

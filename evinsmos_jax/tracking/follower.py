@@ -83,9 +83,7 @@ class Follower:
         self._followed.append(_Followed(seen, entries))
 
     def _is_settled(self, frame: Frame) -> bool:
-        if self._ahead is None:
-            return True
-        return sum(each.seen.t_us >= frame.window_us[1] for each in self._followed) >= self._ahead
+        return sum(each.seen.t_us >= frame.window_us[1] for each in self._followed) >= self._looks_ahead
 
     def _result(self, frame: Frame) -> Tracked:
         start_us, end_us = frame.window_us

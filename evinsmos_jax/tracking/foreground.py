@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from jaxtyping import Float32, UInt8
 
+from evinsmos_jax.images import shrink
 from evinsmos_jax.inference.evidence import Evidence
 from evinsmos_jax.tracking.looks import Look
 
@@ -68,13 +69,11 @@ class ForegroundSmoother:
         inside = logits > 0
         if not inside.any():
             return logits
-        padding = [(0, cells * stride - side) for cells, side in zip(logits.shape, image.shape, strict=False)]
-        image = cv2.copyMakeBorder(image, *padding[0], *padding[1], cv2.BORDER_REPLICATE)
-        levels = (cv2.resize(image, logits.shape[::-1], interpolation=cv2.INTER_AREA) >> 4).astype(np.intp)
+        levels = (shrink(image, stride) >> 4).astype(np.intp)
         colour = levels[..., 0] << 8 | levels[..., 1] << 4 | levels[..., 2]
         near = cv2.dilate(inside.view(np.uint8), np.ones((2 * _COLOUR_REACH + 1,) * 2, np.uint8)) > 0
         counts = [np.bincount(colour[region], minlength=1 << 12) for region in (inside, near & ~inside)]
-        self._colours = _COLOUR_MEMORY * self._colours + np.float32(counts)
+        self._colours = _COLOUR_MEMORY * self._colours + np.array(counts, np.float32)
         shares = self._colours / (self._colours.sum(axis=1, keepdims=True) + 1) + 1e-4
         favour = np.clip(np.log(shares[0] / shares[1]), -3, 3).take(colour)
         return logits + _COLOUR_WEIGHT * cv2.blur(favour, (3, 3)) * near

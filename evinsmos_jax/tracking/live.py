@@ -17,6 +17,7 @@ from evinsmos_jax.recordings.sequence import Frame, TimedImage
 from evinsmos_jax.recordings.windows import MAX_DISORDER_US, image_pairs
 from evinsmos_jax.tracking.event_clock import EventClock
 from evinsmos_jax.tracking.follower import Tracked
+from evinsmos_jax.tracking.pace import Pace
 
 MAX_LEAD_US = 10_000_000
 """How far images may run ahead of events, or events ahead of images."""
@@ -41,9 +42,15 @@ class LiveStream:
         size: tuple[int, int],
         window_us: int | None,
         delay_ms: float,
+        max_lag_ms: float | None,
     ) -> None:
         if not 0 <= 1000 * delay_ms <= MAX_DISORDER_US:
             raise InputError(f"delay_ms is {delay_ms}; give 0 to {MAX_DISORDER_US // 1000}")
+        if max_lag_ms is not None and not max_lag_ms > 0:
+            raise InputError(f"max_lag_ms is {max_lag_ms}; give more than 0, or None to answer every window")
+        self._pace = Pace(math.inf if max_lag_ms is None else 1000 * max_lag_ms)
+        self.skipped_windows = 0
+        """How many windows were left unanswered, to catch up. Each leaves a gap in the frames' `index`."""
         self._follow, self._size, self._window_us, self._delay_us = follow, size, window_us, 1000 * delay_ms
         self._images: collections.deque[TimedImage] = collections.deque()
         self._packets: collections.deque[Events] = collections.deque()
@@ -152,12 +159,21 @@ class LiveStream:
 
     def _answer(self, until_us: float) -> list[Tracked]:
         results = []
+        present_us = min(until_us, self._image_us or self._clock.latest_us or 0)
         while (window := self._next_window()) and window[1] <= until_us:
-            events = Events.concatenate([p.between(*window) for p in self._packets if p.t_us[0] < window[1]])
-            self._packets = collections.deque(p for p in self._packets if p.t_us[-1] >= window[1])
-            self._held_events = sum(map(len, self._packets))
             pair = (self._images.popleft().image, self._images[0].image) if self._images else (None, None)
-            results.append(self._follow(Frame(self._index, window, events, *pair)))
+            if self._pace.should_skip(window, present_us):
+                self.skipped_windows += 1
+            else:
+                with self._pace.working():
+                    parts = [
+                        packet.between(*window) for packet in self._packets if packet.t_us[0] < window[1]
+                    ]
+                    results.append(self._follow(Frame(self._index, window, Events.concatenate(parts), *pair)))
+            self._packets = collections.deque(
+                packet for packet in self._packets if packet.t_us[-1] >= window[1]
+            )
+            self._held_events = sum(map(len, self._packets))
             self._index, self._done_us = self._index + 1, window[1]
         return results
 

@@ -40,7 +40,9 @@ class FrameLooks:
     def add(self, frame: Frame) -> list[Look]:
         self._agreement += _polarity_agreement(frame)
         part = frame.first_part(self._fraction)
-        events = cleaned(Events.concatenate([self._before, part.events]), self._size, part.window_us)
+        events = Events.concatenate([self._before, part.events])
+        if frame.event_side == 1:  # Coarse events have no neighbours, and would all pass for warm pixels.
+            events = cleaned(events, self._size, part.window_us)
         while (
             self._may_shorten and part.image is not None and _is_too_long(events, self._size, part.window_us)
         ):

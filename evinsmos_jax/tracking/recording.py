@@ -21,10 +21,12 @@ def track_frames(
     def work() -> Iterator[Frame | Look | None]:
         try:
             for frame in frames:
-                yield from (*looks.add(frame), frame)
+                yield from looks.add(frame)
+                yield frame
         except (InputError, OSError) as failure:
             failures.append(failure)
-        yield from (*looks.finish(), None)
+        yield from looks.finish()
+        yield None
 
     seen = []
     for item in parallel_map(lambda item: see(item) if isinstance(item, Look) else item, work(), _THREADS):

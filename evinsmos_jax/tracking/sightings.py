@@ -115,7 +115,11 @@ def _owners(inside: np.ndarray, claims: np.ndarray, nearest: np.ndarray, queries
     """For each foreground cell, one more than its query, or a higher number for a region that none claims."""
     count, regions = cv2.connectedComponents(inside.view(np.uint8))
     cells = np.flatnonzero(inside)
-    region, claim, guess = regions.take(cells), claims.ravel().take(cells), nearest.ravel().take(cells)
+    region, claim, guess = (
+        regions.take(cells).astype(np.intp),
+        claims.ravel().take(cells),
+        nearest.ravel().take(cells),
+    )
     claimed = np.bincount(region * (queries + 1) + claim, minlength=count * (queries + 1)).reshape(count, -1)
     unclaimed = np.where(claimed[:, 1:].any(axis=1), 0, claimed[:, 0])
     main = np.where(claimed[:, 1:].any(axis=1), claimed[:, 1:].argmax(axis=1) + 1, 0)

@@ -6,6 +6,7 @@ import itertools
 import numpy as np
 from jaxtyping import Float
 
+from evinsmos_jax.assignment import solve
 from evinsmos_jax.tracking.sightings import Sighting, joined
 
 MAX_GAP = 12
@@ -134,10 +135,8 @@ class Tracker:
             tracks = [track for track in self._tracks if (track.confirmed_at > 0) == is_known]
             free = [each for each in sightings if all(each is not taken for _, taken in pairs)]
             if tracks and free:
-                from scipy import optimize  # Slow to import, and the first mask needs none of it.
-
                 costs = np.array([[self._cost(track, new) for new in free] for track in tracks])
-                chosen = zip(*optimize.linear_sum_assignment(costs), strict=True)
+                chosen = zip(*_assign(costs), strict=True)
                 pairs += [(tracks[r], free[c]) for r, c in chosen if costs[r, c] < _NO_MATCH]
         return pairs
 
@@ -188,6 +187,13 @@ class Tracker:
         if sighting.flow is None or lost.velocity is None or lost.overlap(sighting) < 0.6 * lost.seen.area:
             return False
         return _move_alike(sighting, sighting.flow, lost.velocity)
+
+
+def _assign(costs: Float[np.ndarray, "T S"]) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of the cheapest one-to-one pairing."""
+    if len(costs) > costs.shape[1]:
+        return _assign(costs.T)[::-1]
+    return np.arange(len(costs)), solve(costs[None], np.ones((1, len(costs)), bool))[0]
 
 
 def _move_alike(sighting: Sighting, a: Float[np.ndarray, " 2"], b: Float[np.ndarray, " 2"]) -> bool:

@@ -18,9 +18,9 @@ from evinsmos_jax.data.protocol import MINIMUMS
 from evinsmos_jax.data.source import frame_size
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.config import ModelConfig
+from evinsmos_jax.models.weights import load_weights
 from evinsmos_jax.presets import PRESETS, flatten
 from evinsmos_jax.training.config_checks import CROP_SIDES
-from evinsmos_jax.training.state import source_weights
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ def _split(override: str) -> tuple[str, str]:
 def _default(init_from: str) -> ConfigDict:
     if not init_from:
         return PRESETS["fast"]()
-    model = source_weights(init_from).config
+    model = load_weights(init_from).config
     config = PRESETS[model.architecture]()
     config.model.update(dataclasses.asdict(model))
     config.data.max_objects, config.loss.flow = model.queries, "auto"
@@ -79,7 +79,7 @@ def _inherit_threshold(config: ConfigDict) -> None:
         with contextlib.suppress(
             InputError
         ):  # A resumed run needs no source, and a new one refuses it later.
-            config.model.threshold = source_weights(config.train.init_from).config.threshold
+            config.model.threshold = load_weights(config.train.init_from).config.threshold
 
 
 def _fitting_crop(config: ConfigDict) -> tuple[int, ...]:

@@ -16,7 +16,7 @@ from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.network import check_variables, initial_variables, variable_shapes
 from evinsmos_jax.models.paper.imagenet import with_imagenet_backbones
-from evinsmos_jax.models.weights import Weights, load_weights
+from evinsmos_jax.models.weights import load_weights
 from evinsmos_jax.training.packing import Packed
 
 log = logging.getLogger(__name__)
@@ -71,11 +71,6 @@ def blank_state(config: ConfigDict) -> TrainState:
     return new_state(jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes))
 
 
-def source_weights(init_from: str) -> Weights:
-    """The weights that `train.init_from` names."""
-    return load_weights(None if init_from == "shipped" else init_from)
-
-
 def first_variables(config: ConfigDict) -> dict:
     """Those of `train.init_from`, or else random ones, with ImageNet backbones if the model asks for them."""
     model, source = ModelConfig(**config.model), config.train.init_from
@@ -89,7 +84,7 @@ def first_variables(config: ConfigDict) -> dict:
 
 def _fine_tuned(fresh: dict, model: ModelConfig, source: str) -> dict:
     """The source's weights. Added queries start at random, as does a flow head that the source lacks."""
-    weights = source_weights(source)
+    weights = load_weights(source)
     free = ("queries", "threshold", "pretrained", "flow_head")
     differences = [
         f"--config.model.{name}={theirs} (now {getattr(model, name)})"

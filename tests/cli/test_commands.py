@@ -1,7 +1,11 @@
 """`predict` and `evaluate` as users run them, on a sequence folder and on its prepared form."""
 
+import csv
 import functools
+import importlib.metadata
 import json
+import re
+import shutil
 import subprocess
 import sys
 
@@ -10,6 +14,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from pycocotools import mask as coco_mask
+from pycocotools.coco import COCO
 
 from evinsmos_jax import Events, InputError, Segmenter
 from evinsmos_jax.cli import main
@@ -18,6 +23,7 @@ from evinsmos_jax.data.prepare.writer import Job, write_dataset
 from evinsmos_jax.data.protocol import Protocol
 from evinsmos_jax.evaluation.evaluate import evaluate
 from evinsmos_jax.models.weights import save_weights
+from evinsmos_jax.recordings.images import read_flo
 from evinsmos_jax.recordings.sources import open_recording
 from evinsmos_jax.results.folder import write_results
 from tests.inference import stand_in
@@ -102,6 +108,7 @@ def test_predict_writes_masks_tracks_video_flow_and_event_labels(traces, walk, r
                     coco_mask.decode(each["segmentation"]), np.array(mask) == each["label"]
                 )
         assert np.load(out / f"events/{i:06d}.npz")["track_id"].tolist() == [2] * 24 + [1] * 30
+        assert np.unique(read_flo(out / f"flow/{i:06d}.flo").reshape(-1, 2), axis=0).tolist() == [[3, 0]]
         assert Image.open(out / f"flow/{i:06d}.png").getcolors() == [(45 * 35, (255, 0, 0))]
     with av.open(out / "overlay.mp4") as video:
         pictures, codec = list(video.decode()), video.streams.video[0].codec_context
@@ -190,13 +197,22 @@ def test_predict_and_evaluate_feed_the_network_alike(traces, walk, prepared, run
 
 @pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["paper", "fast"])
-def test_predict_gives_the_masks_that_evaluate_scores(walk, prepared, run, architecture):
-    def finds_objects(weights):
-        return all(len(found) for _, found, _ in Segmenter(weights).track(open_recording(walk)))
+def test_a_segmenter_gives_each_window_the_masks_that_evaluate_scores(walk, prepared, architecture):
+    def segmented(weights):
+        segmenter = Segmenter(weights)
+        return [
+            segmenter(frame.image, frame.events, frame.window_us) for frame in open_recording(walk).frames()
+        ]
 
     draws = (stand_in.lively_weights(0.1, seed, architecture=architecture) for seed in range(30))
-    weights = next(filter(finds_objects, draws))
-    assert_predict_gives_the_scored_masks(weights, walk, prepared, run)
+    weights, scored = next(each for each in draws if all(map(len, segmented(each)))), []
+    evaluate(
+        weights, examples(prepared, "eval", weights.config), on_frame=lambda _, found: scored.append(found)
+    )
+    for ours, found in zip(segmented(weights), scored, strict=True):
+        queries = sorted(np.setdiff1d(found.labels, 0) - 1, key=lambda query: -found.scores[query])
+        np.testing.assert_array_equal(ours.masks, [found.labels == query + 1 for query in queries])
+        np.testing.assert_allclose(ours.scores, found.scores[queries], atol=1e-5)
 
 
 def test_evaluate_prints_a_table_and_writes_its_files_once(traces, prepared, run, refusal, tmp_path, capsys):
@@ -206,6 +222,7 @@ def test_evaluate_prints_a_table_and_writes_its_files_once(traces, prepared, run
     assert "Scored 4 frames." in capsys.readouterr().out
     report = json.loads(out.read_text())
     assert (report["mAP"], report["frames"], report["sequences"]["walk"]["J"]) == (100, 4, 100)
+    assert (report["HOTA"], report["IDF1"], report["event_IoU"], report["tracked"]["J"]) == (100,) * 4
     assert len(json.loads((tmp_path / "coco/results.json").read_text())) == 8
     assert "r.json already exists" in refusal(
         "evaluate", f"--data={prepared}", "--threshold=0.7", out="r.json"
@@ -218,6 +235,7 @@ def test_evaluate_follows_the_datasets_protocol_and_prints_it(traces, walk, run,
     write_dataset([job], tmp_path / "data", protocol=Protocol("lab", min_object_pixels=25))
     report = json.loads(run("evaluate", f"--data={tmp_path / 'data'}").read_text())
     assert report["mIoU_01"] == pytest.approx(100 * 30 / 54)  # The box of 24 pixels is a false alarm.
+    assert (report["event_IoU"], report["IDF1"]) == pytest.approx((100 * 30 / 54, 100 * 2 / 3))
     assert capsys.readouterr().out.splitlines()[-2] == (
         "Protocol: lab; objects of 25+ pixels, frames of 0+ object pixels. Threshold 0.3, precision float32."
     )
@@ -269,3 +287,64 @@ def test_prepare_gives_one_line_on_a_full_disk_and_then_goes_on(walk, tmp_path):
     assert not list((tmp_path / "unfinished").iterdir())
     main(["prepare", str(walk), f"--out={tmp_path}"])
     assert len(examples(tmp_path, "train", stand_in.weights().config)) == FRAMES
+
+
+def test_every_result_format_holds_the_same_objects(traces, walk, run, capsys):
+    out = run("predict", walk)
+    assert re.search(
+        r"Found 2 tracks in 4 frames, which cover 0\.08 s\. .* times real time", capsys.readouterr().out
+    )
+    objects = [(entry["index"], each) for entry in entries(out) for each in entry["instances"]]
+    rows, lines = (
+        list(csv.DictReader((out / "objects.csv").open())),
+        (out / "mots.txt").read_text().splitlines(),
+    )
+    coco = COCO(out / "coco.json")
+    assert [image["file_name"] for image in coco.dataset["images"]] == [f"{i}.png" for i in range(FRAMES)]
+    for (index, each), row, line, note in zip(objects, rows, lines, coco.dataset["annotations"], strict=True):
+        mask = coco_mask.decode(each["segmentation"])
+        assert line.split() == [
+            *map(str, (index + 1, 2000 + each["track_id"], 2, *SIZE)),
+            each["segmentation"]["counts"],
+        ]
+        np.testing.assert_array_equal(coco.annToMask(note), mask)
+        assert (note["image_id"], note["bbox"]) == (
+            index + 1,
+            coco_mask.toBbox(each["segmentation"]).tolist(),
+        )
+        numbers = [float(row[name]) for name in ("frame", "track_id", "area", "y", "x", "vx", "vy")]
+        assert numbers == [index, each["track_id"], mask.sum(), *np.argwhere(mask).mean(axis=0), 150, 0]
+
+
+def test_a_part_and_events_alone(traces, walk, run):
+    assert [entry["index"] for entry in entries(run("predict", walk, "--start=0.02", "--end=0.06"))] == [1, 2]
+    alone = entries(run("predict", walk, "--no-frames", out="alone"))
+    assert [entry["t_us"] for entry in alone] == [0, 25_000, 50_000, 75_000]
+
+
+def test_a_folder_of_recordings_goes_on_past_a_bad_one(traces, walk, run, tmp_path, capsys):
+    for name in "abc":
+        shutil.copytree(walk, tmp_path / "all" / name)
+    (tmp_path / "all/b/events.txt").write_text("nonsense")
+    with pytest.raises(SystemExit, match="1"):
+        run("predict", tmp_path / "all")
+    assert capsys.readouterr().err.splitlines()[-1] == "error: 1 of 3 recordings failed: b"
+    assert {path.name: len(entries(path)) for path in (tmp_path / "out").iterdir()} == {
+        "a": FRAMES,
+        "c": FRAMES,
+    }
+
+
+def test_info_and_version(walk, capsys):
+    main(["info", str(walk)])
+    assert capsys.readouterr().out.splitlines() == [
+        "size     45x35 (height x width)",
+        "duration 0.075000 s, from 0.000000 s on its own clock",
+        "events   216 (216 ON), 2880 a second",
+        "frames   5, 50.0 a second, from 0.000000 to 0.080000 s",
+        "x        0 to 25",
+        "y        1 to 13",
+    ]
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"evinsmos {importlib.metadata.version('evinsmos-jax')}\n"

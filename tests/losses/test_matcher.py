@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
 
-from evinsmos_jax.losses.matcher import match, solve
+from evinsmos_jax.assignment import solve
+from evinsmos_jax.losses.matcher import match
 
 
 def assert_optimal(costs, valid, chosen):

@@ -7,7 +7,7 @@ import pytest
 from evinsmos_jax import Events, InputError, Segmenter
 from evinsmos_jax.recordings.sequence import Sequence, TimedImage
 from evinsmos_jax.recordings.windows import frames_between, frames_every
-from evinsmos_jax.tracking import live
+from evinsmos_jax.tracking import live, pace
 from tests.inference import stand_in
 from tests.inference.stand_in import box_events
 
@@ -18,6 +18,10 @@ EVENTS = Events.concatenate(
     [box_events([(i, 1, i + 6, 5), (20 - i, 9, 26 - i, 14)], START + 6250 * i) for i in range(18)]
 )
 IMAGES = [TimedImage(i, START + 25_000 * i, np.full((*SIZE, 3), 40 * i, np.uint8)) for i in range(5)]
+
+
+SURE = (0.95, 0.99, 0.1, 0.1)
+"""One window is enough to report these objects."""
 
 
 def pixel_at(t_us):
@@ -41,10 +45,10 @@ def summary(results):
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("frames", [True, False])
 def test_any_interleaving_gives_what_the_whole_recording_gives(frames, seed):
-    random, segmenter = np.random.default_rng(seed), Segmenter(stand_in.weights())
+    random, segmenter = np.random.default_rng(seed), Segmenter(stand_in.weights(SURE))
     cuts = [0, *np.sort(random.integers(len(EVENTS), size=6)), len(EVENTS)]
     packets, images = (EVENTS[a:b] for a, b in itertools.pairwise(cuts)), iter(IMAGES)
-    stream, results = segmenter.stream(SIZE, frames=frames), []
+    stream, results = segmenter.stream(SIZE, frames=frames, window_ms=None if frames else 25), []
     for is_image in random.permutation([False] * 7 + [True] * 5 * frames):
         if is_image:
             _, t_us, image = next(images)
@@ -59,7 +63,7 @@ def test_any_interleaving_gives_what_the_whole_recording_gives(frames, seed):
 
 
 def test_a_driver_may_reuse_its_buffers():
-    stream = Segmenter(stand_in.weights()).stream(SIZE)
+    stream = Segmenter(stand_in.weights(SURE)).stream(SIZE)
     image, events = IMAGES[1].image.copy(), box_events([(1, 1, 3, 3)])
     stream.add_image(image, 0), stream.add_events(events)
     image[:], events.x[:] = 0, 0
@@ -69,7 +73,7 @@ def test_a_driver_may_reuse_its_buffers():
 
 
 def test_late_events_land_in_their_window_or_are_counted():
-    segmenter, pixel = Segmenter(stand_in.weights()), [(0, 0, 1, 1)]
+    segmenter, pixel = Segmenter(stand_in.weights(SURE)), [(0, 0, 1, 1)]
     patient, hasty = (segmenter.stream(SIZE, frames=False, delay_ms=delay) for delay in (10, 1))
     for stream in (patient, hasty):
         stream.add_events(box_events(pixel, 0)), stream.add_events(box_events(pixel, 30_000))
@@ -92,7 +96,7 @@ def test_late_events_land_in_their_window_or_are_counted():
     ],
 )
 def test_bad_input_is_refused(call, message):
-    stream = Segmenter(stand_in.weights()).stream(SIZE)
+    stream = Segmenter(stand_in.weights(SURE)).stream(SIZE)
     stream.add_image(IMAGES[0].image, 5), stream.add_events(box_events([(0, 0, 1, 1)], 2_000_000))
     with pytest.raises(InputError, match=message):
         call(stream)
@@ -100,9 +104,9 @@ def test_bad_input_is_refused(call, message):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_a_wrong_timestamp_costs_that_event_alone(seed):
-    random, segmenter = np.random.default_rng(seed), Segmenter(stand_in.weights())
+    random, segmenter = np.random.default_rng(seed), Segmenter(stand_in.weights(SURE))
     packets = [EVENTS[n : n + 90] for n in range(0, len(EVENTS), 90)]
-    clean, spoilt = (segmenter.stream(SIZE, frames=False) for _ in range(2))
+    clean, spoilt = (segmenter.stream(SIZE, frames=False, max_lag_ms=None) for _ in range(2))
     expected, found, wrong = [], [], random.choice(len(packets), 3, replace=False)
     for n, packet in enumerate(packets):
         expected += clean.add_events(packet)
@@ -115,7 +119,10 @@ def test_a_wrong_timestamp_costs_that_event_alone(seed):
 
 
 def test_a_stream_goes_on_after_a_real_silence():
-    stream, results = Segmenter(stand_in.weights()).stream(SIZE, frames=False, window_ms=500), []
+    stream, results = (
+        Segmenter(stand_in.weights(SURE)).stream(SIZE, frames=False, window_ms=500, max_lag_ms=None),
+        [],
+    )
     for t_us in (0, 2_100_000, 2_150_000):
         results += stream.add_events(pixel_at(t_us))
     assert [len(result.frame.events) for result in results + stream.flush()] == [1, 0, 0, 0, 2]
@@ -123,7 +130,7 @@ def test_a_stream_goes_on_after_a_real_silence():
 
 @pytest.mark.parametrize("offset_us", [START, -60_000_000, 3_000_000, -3_000_000])
 def test_images_and_events_on_different_clocks_are_refused(offset_us):
-    stream = Segmenter(stand_in.weights()).stream(SIZE)
+    stream = Segmenter(stand_in.weights(SURE)).stream(SIZE)
     with pytest.raises(InputError, match="so their clocks differ"):
         for t_us in range(0, 250_000, 25_000):
             stream.add_image(IMAGES[1].image, t_us), stream.add_events(pixel_at(t_us + offset_us))
@@ -132,7 +139,11 @@ def test_images_and_events_on_different_clocks_are_refused(offset_us):
 @pytest.mark.parametrize("images_stop", [True, False])
 def test_memory_is_bounded_while_one_input_stops_and_the_stream_recovers(monkeypatch, images_stop):
     monkeypatch.setattr(live, "MAX_LEAD_US", 1_000_000)
-    stream, held, ones = Segmenter(stand_in.weights()).stream(SIZE), [], np.ones(2000, int)
+    stream, held, ones = (
+        Segmenter(stand_in.weights(SURE)).stream(SIZE, max_lag_ms=None),
+        [],
+        np.ones(2000, int),
+    )
     stream.add_image(IMAGES[1].image, 0), stream.add_events(pixel_at(0))
     for n in range(1, 241):
         if n == 60:
@@ -153,6 +164,37 @@ def test_memory_is_bounded_while_one_input_stops_and_the_stream_recovers(monkeyp
 
 @pytest.mark.parametrize("names", ["x,y,p,t", "x,y,polarity,timestamp"])
 def test_a_structured_array_is_a_packet(names):
-    stream = Segmenter(stand_in.weights()).stream(SIZE, frames=False)
+    stream = Segmenter(stand_in.weights(SURE)).stream(SIZE, frames=False)
     results = stream.add_events(np.rec.fromarrays([EVENTS.x, EVENTS.y, EVENTS.p, EVENTS.t_us], names=names))
     assert [len(result.frame.events) for result in results] == [216] * 4
+
+
+def test_a_stream_is_compiled_when_it_is_opened(traces):
+    stream = Segmenter(stand_in.weights(SURE[:3])).stream(SIZE, frames=False)
+    assert traces == [(1, *SIZE, 3)]
+    assert len(stream.add_events(EVENTS)[0].found) == 2 and len(traces) == 1
+
+
+def test_after_a_silence_a_stream_skips_to_the_present_and_counts_it():
+    stream, results = Segmenter(stand_in.weights(SURE)).stream(SIZE, frames=False), []
+    for t_us in (0, 5_000_000, 5_030_000):
+        results += stream.add_events(pixel_at(t_us))
+    assert [result.frame.index for result in results] == [199, 200]
+    assert (stream.skipped_windows, len(results[-1].frame.events)) == (199, 1)
+
+
+@pytest.mark.parametrize(("answer_ms", "share"), [(20, 1), (50, 0.5), (100, 0.25)])
+def test_a_slow_stream_answers_what_it_has_time_for_and_never_lags_far(monkeypatch, answer_ms, share):
+    now_ms, lags = [0.0], []
+    monkeypatch.setattr(pace.time, "perf_counter", lambda: now_ms[0] / 1000)
+
+    def follow(frame):
+        now_ms[0] += answer_ms
+        lags.append(now_ms[0] - frame.window_us[1] / 1000)
+
+    stream = live.LiveStream(follow, SIZE, 25_000, 1, 200)
+    for t_ms in range(0, 20_000, 5):
+        now_ms[0] = max(now_ms[0], t_ms)  # Packets wait in the driver's queue while the stream works.
+        stream.add_events(pixel_at(1000 * t_ms))
+    assert len(lags) + stream.skipped_windows == 799
+    assert len(lags) / 799 == pytest.approx(share, abs=0.03) and max(lags) <= 210 + answer_ms

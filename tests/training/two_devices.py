@@ -23,7 +23,7 @@ def main(out, backbone, contrastive):
     variables["params"] = jax.tree.map(  # Layers that start at zero would hide all before them.
         lambda x: x + 0.02 * random.standard_normal(x.shape, np.float32), variables["params"]
     )
-    batch, found = stand_ins.random_batch(4, 2, (64, 64)), {}
+    batch, found = stand_ins.random_batch(4, 2, (96, 96)), {}
     for devices in (1, 2):
         step = make_step(config, jax.devices()[:devices])
         state, terms = step(new_state(variables), stand_ins.shared_between(devices, batch), np.float32(0.01))

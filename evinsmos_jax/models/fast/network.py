@@ -1,7 +1,5 @@
 """Our own network: estimate flow, take the camera's share out of it, and segment what is left."""
 
-import math
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -10,6 +8,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Float, UInt8
 
 from evinsmos_jax.events.hot_pixels import without_hot_cells
+from evinsmos_jax.images import shrink_factor
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.fast.flow_estimator import FlowEstimator
 from evinsmos_jax.models.fast.motion_evidence import Pair, event_pair, fit_camera, image_pair, length
@@ -26,9 +25,6 @@ from evinsmos_jax.sampling import (
     pixel_positions,
     space_to_depth,
 )
-
-WORKING_PIXELS = 130_000
-"""Larger inputs are averaged down, by a whole factor, to at most this many pixels."""
 
 
 def residual_motion(flow: Float[Array, "B h w 2"], pair: Pair) -> Float[Array, "B h w C"]:
@@ -109,7 +105,7 @@ class FastNetwork(nn.Module):
         self, image: UInt8[Array, "B K H W 3"], grid: Float[Array, "B K H W C"], flow: bool = False
     ) -> Outputs:
         width = self.config.width
-        factor = math.ceil(math.sqrt(image.shape[2] * image.shape[3] / WORKING_PIXELS))
+        factor = shrink_factor(image.shape[2:4], self.config.traits.working_pixels)
         grid = without_hot_cells(grid)  # The fits over the whole image would spread their error.
         # A repeated edge moves with the scene, where zeros would look like a still frame.
         image, grid = (

@@ -3,11 +3,13 @@
 The library faery reads these too, but trusts their offsets, so one damaged byte can abort the process.
 """
 
+import bisect
 import contextlib
 import itertools
 import logging
+import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 from xml.etree import ElementTree
@@ -64,9 +66,9 @@ def open_file(path: Path) -> EventFile:
     event_stream, size = min(streams["EVTS"].items())
     check_size("its header", size)
 
-    def chunks() -> Iterator[Columns]:
+    def chunks(from_us: float | None = None) -> Iterator[Columns]:
         with _opened(path) as (file, header):
-            packets = 0
+            packets = _seek(file, header, event_stream, from_us, _last_event_us)
             for packet in _packets(file, header, event_stream):
                 events = _vector(packet, 0, _EVENT)
                 yield Columns(*(events[name].copy() for name in Columns._fields))
@@ -76,16 +78,17 @@ def open_file(path: Path) -> EventFile:
                     raise InputError("it ends before its first whole packet of events; copy it again")
                 _log.warning("%s is cut short; it is used up to the cut", path)
 
-    def images() -> Iterator[TimedImage]:
+    def images(from_us: float | None = None) -> Iterator[TimedImage]:
         with _opened(path) as (file, header):
             stream, stated_size = min(streams["FRME"].items())
-            for number, packet in enumerate(_packets(file, header, stream)):
+            skipped = _seek(file, header, stream, from_us, _exposure_middle)
+            for number, packet in enumerate(_packets(file, header, stream), skipped):
                 image = _placed(_pixels(packet), packet, size, stated_size)
                 yield TimedImage(number, _exposure_middle(packet), image)
 
     first_two = list(itertools.islice(images(), 2)) if streams["FRME"] else []
-    frames = ImageSource(first_two[0].image.shape[:2], images) if len(first_two) == 2 else None
-    return EventFile(chunks, "us", size, frames, is_from_camera=True)
+    frames = ImageSource(first_two[0].image.shape[:2], images, seek=images) if len(first_two) == 2 else None
+    return EventFile(chunks, "us", size, frames, is_from_camera=True, seek=chunks)
 
 
 @contextlib.contextmanager
@@ -114,10 +117,10 @@ def _streams(description: bytes) -> dict[str, dict[int, tuple[int, int]]]:
     return streams
 
 
-def _packets(file: BinaryIO, header: _Header, stream: int) -> Iterator[Table]:
-    """One stream's whole packets. The file is left at the end of the last packet of any stream."""
-    file_bytes = Path(file.name).stat().st_size
-    while (start := file.tell()) != header.index_at and start + 8 <= file_bytes:
+def _packet_starts(file: BinaryIO, header: _Header, stream: int) -> Iterator[int]:
+    """Where each whole packet of one stream lies. The file is left after the last packet of any stream."""
+    file_bytes, start = Path(file.name).stat().st_size, file.tell()
+    while file.seek(start) != header.index_at and start + 8 <= file_bytes:
         its_stream, length = struct.unpack("<iI", file.read(8))
         if length > MAX_PACKET_BYTES or start < header.index_at < start + 8 + length:
             raise InputError(
@@ -127,12 +130,39 @@ def _packets(file: BinaryIO, header: _Header, stream: int) -> Iterator[Table]:
             file.seek(start)
             return
         if its_stream == stream:
-            unpacked = pa.input_stream(pa.py_buffer(file.read(length)), compression=header.codec)
-            if (length := struct.unpack("<I", unpacked.read(4))[0]) > MAX_PACKET_BYTES:
-                raise InputError(f"the packet at byte {start} unpacks to {length} bytes; it is damaged")
-            yield _root(unpacked.read(length))
-        else:
-            file.seek(length, 1)
+            yield start
+        start += 8 + length
+
+
+def _packets(file: BinaryIO, header: _Header, stream: int) -> Iterator[Table]:
+    return (_packet_at(file, header, start) for start in _packet_starts(file, header, stream))
+
+
+def _packet_at(file: BinaryIO, header: _Header, start: int) -> Table:
+    file.seek(start + 4)
+    packed = file.read(struct.unpack("<I", file.read(4))[0])
+    unpacked = pa.input_stream(pa.py_buffer(packed), compression=header.codec)
+    if (length := struct.unpack("<I", unpacked.read(4))[0]) > MAX_PACKET_BYTES:
+        raise InputError(f"the packet at byte {start} unpacks to {length} bytes; it is damaged")
+    return _root(unpacked.read(length))
+
+
+def _seek(
+    file: BinaryIO, header: _Header, stream: int, t_us: float | None, time_of: Callable[[Table], float]
+) -> int:
+    """Moves to the stream's first packet that reaches this time, and says how many come before it."""
+    if t_us is None or not (starts := list(_packet_starts(file, header, stream))):
+        return 0
+    skipped = bisect.bisect_left(
+        starts[:-1], t_us, key=lambda start: time_of(_packet_at(file, header, start))
+    )
+    file.seek(starts[skipped])
+    return skipped
+
+
+def _last_event_us(packet: Table) -> float:
+    times = _vector(packet, 0, _EVENT)["t"]
+    return int(times[-1]) if len(times) else math.inf  # An empty packet can only make the search stop early.
 
 
 def _ends_whole(file: BinaryIO, header: _Header) -> bool:

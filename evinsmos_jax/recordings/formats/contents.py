@@ -43,18 +43,17 @@ class ImageSource:
     """The times of the first and the last image, where they are known before reading."""
     files: tuple[Path, ...] = ()
     """Each image's own file, where they have one."""
+    seek: Callable[[int], Iterator[TimedImage]] | None = None
+    """Gives the images from about this time on, but never later, without decoding the rest."""
 
-    def in_8_bit_rgb(self) -> "ImageSource":
-        """This source with its grey or 16-bit images converted. All of them share one level for white."""
+    def images_from(self, t_us: int) -> Iterator[TimedImage]:
+        return (timed for timed in (self.seek(t_us) if self.seek else self.images()) if timed.t_us >= t_us)
+
+    def rgb_images(self, from_us: int | None = None) -> Iterator[TimedImage]:
+        """The images as 8-bit RGB. All 16-bit ones share one level for white."""
         white = functools.cache(lambda: white_level(timed.image for timed in self.images()))
-
-        def images() -> Iterator[TimedImage]:
-            for timed in self.images():
-                yield timed._replace(
-                    image=as_rgb(timed.image, white() if timed.image.itemsize == 2 else None)
-                )
-
-        return dataclasses.replace(self, images=images)
+        for timed in self.images() if from_us is None else self.images_from(from_us):
+            yield timed._replace(image=as_rgb(timed.image, white() if timed.image.itemsize == 2 else None))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,3 +66,5 @@ class EventFile:
     frames: ImageSource | None = None
     is_from_camera: bool = False
     """Whether the format itself fixes microseconds, so that no person can have got the unit wrong."""
+    seek: Callable[[float], Iterator[Columns]] | None = None
+    """Gives the chunks from about this time on, in the file's own unit, without reading the rest."""

@@ -6,7 +6,6 @@ DSEC, MVSEC and Metavision all write such files.
 import collections
 import contextlib
 import importlib
-import itertools
 import logging
 import math
 import re
@@ -48,13 +47,14 @@ def open_file(path: Path) -> EventFile:
         else:
             unit = tables.array_unit(arrays)
 
-    def chunks() -> Iterator[Columns]:
+    def chunks(from_time: float | None = None) -> Iterator[Columns]:
         with _opened(path) as file:
-            for chunk in tables.array_chunks({name: file[location] for name, location in locations.items()}):
+            stored = {name: file[location] for name, location in locations.items()}
+            for chunk in tables.array_chunks(stored, None if from_time is None else from_time - offset_us):
                 wide = np.float64 if chunk.t.dtype.kind == "f" else np.int64
                 yield chunk._replace(t=chunk.t.astype(wide) + offset_us) if offset_us else chunk
 
-    return EventFile(chunks, unit, size, frames)
+    return EventFile(chunks, unit, size, frames, seek=chunks)
 
 
 def _size(file: h5py.File) -> tuple[int, int] | None:
@@ -88,11 +88,13 @@ def _frames(path: Path, group: h5py.Group) -> ImageSource | None:
     location, size = stored.name, check_size(stored.name, stored.shape[1:3])
     times_us = to_microseconds(seconds[:], "s").tolist()
 
-    def images() -> Iterator[TimedImage]:
+    def images(from_us: float = -math.inf) -> Iterator[TimedImage]:
         with _opened(path) as file:
-            yield from map(TimedImage, itertools.count(), times_us, file[location])
+            yield from (
+                TimedImage(n, t_us, file[location][n]) for n, t_us in enumerate(times_us) if t_us >= from_us
+            )
 
-    return ImageSource(size, images, len(times_us), (times_us[0], times_us[-1]))
+    return ImageSource(size, images, len(times_us), (times_us[0], times_us[-1]), seek=images)
 
 
 @contextlib.contextmanager

@@ -26,13 +26,15 @@ _MAX_ROW_BYTES = 256
 def open_file(path: Path) -> EventFile:
     """An npz archive, an npy file of one table, or a folder of EVIMO2's npy files."""
 
-    def chunks() -> Iterator[Columns]:
+    def chunks(from_time: float | None = None) -> Iterator[Columns]:
         with _arrays(path) as arrays:
-            yield from tables.array_chunks(arrays)
+            yield from tables.array_chunks(arrays, from_time)
 
     with _arrays(path) as arrays:
         unit = tables.array_unit(arrays)
-        return EventFile(chunks, "s", _evimo2_size(path)) if path.is_dir() else EventFile(chunks, unit)
+        if path.is_dir():
+            return EventFile(chunks, "s", _evimo2_size(path), seek=chunks)
+        return EventFile(chunks, unit, seek=chunks if path.suffix.lower() == ".npy" else None)
 
 
 @contextlib.contextmanager
@@ -84,7 +86,7 @@ class _Column:
 
 
 class _StoredArray:
-    """An array in npy format, whose rows can be read once, from first to last."""
+    """An array in npy format, read by slices of rows. In an archive, only going forwards is quick."""
 
     def __init__(
         self, name: str, open_it: Callable[[], IO[bytes]], size: int, row_limit: float = _MAX_ROW_BYTES
@@ -107,13 +109,16 @@ class _StoredArray:
             raise InputError(
                 f"{name} has shape {self.shape} and type {self.dtype}; give a row for each event"
             )
-        self._files = [file]
+        self._files, self._starts = [file], [start]
         for column in range(1, self.shape[1] if by_column and len(self.shape) == 2 else 1):
             self._files.append(open_it())
-            self._files[-1].seek(start + column * self.shape[0] * self.dtype.itemsize)
+            self._starts.append(start + column * self.shape[0] * self.dtype.itemsize)
 
     def __getitem__(self, rows: slice) -> np.ndarray:
         count = min(rows.stop, self.shape[0]) - rows.start
         size = count * self._row_bytes // len(self._files)
+        for file, start in zip(self._files, self._starts, strict=True):
+            if file.tell() != (place := start + rows.start * self._row_bytes // len(self._files)):
+                file.seek(place)
         parts = [np.frombuffer(file.read(size), self.dtype) for file in self._files]
         return (parts[0] if len(parts) == 1 else np.stack(parts, axis=1)).reshape(count, *self.shape[1:])

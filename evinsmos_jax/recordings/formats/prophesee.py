@@ -1,5 +1,6 @@
 """Prophesee's RAW (EVT2, EVT3) and DAT files, which both start with lines of `% key value`."""
 
+import bisect
 import logging
 import re
 from collections.abc import Iterator
@@ -118,11 +119,19 @@ def _open_dat(path: Path, header: dict[str, str], start: int) -> EventFile:
             "give a version 2 DAT file of CD events (type 0 or 12, 8 bytes)"
         )
 
-    def chunks() -> Iterator[Columns]:
-        last_us = None
+    def time_of(event: int) -> int:
+        return int(np.fromfile(path, "<u4", 1, offset=start + 2 + 8 * event)[0])
+
+    def chunks(from_us: float | None = None) -> Iterator[Columns]:
+        last_us, skipped = None, 0
+        # A search needs times that rise throughout, which they do not if the counter has overflowed.
+        if from_us is not None and np.all(
+            np.diff([time_of(n * (count - 1) // 256) for n in range(257)]) >= 0
+        ):
+            skipped = bisect.bisect_left(range(count), from_us, key=time_of)
         with path.open("rb") as file:
-            file.seek(start + 2)
-            for first in range(0, count, CHUNK_EVENTS):
+            file.seek(start + 2 + 8 * skipped)
+            for first in range(skipped, count, CHUNK_EVENTS):
                 words = np.fromfile(file, "<u4", 2 * min(CHUNK_EVENTS, count - first))
                 t_us, address = words[::2].astype(np.int64), np.ascontiguousarray(words[1::2])
                 t_us = _unwrapped(t_us, t_us[0] if last_us is None else last_us)
@@ -130,7 +139,7 @@ def _open_dat(path: Path, header: dict[str, str], start: int) -> EventFile:
                 x, y = ((address >> shift).astype(np.uint16) & 0x3FFF for shift in (0, 14))
                 yield Columns(t_us, x, y, (address >> 28).astype(np.uint8))
 
-    return EventFile(chunks, "us", _size(header), is_from_camera=True)
+    return EventFile(chunks, "us", _size(header), is_from_camera=True, seek=chunks)
 
 
 def _unwrapped(t_us: np.ndarray, last_us: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Which column is which, in the formats that leave that to whoever wrote the file."""
 
+import bisect
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -124,16 +125,26 @@ def array_unit(arrays: Mapping[str, Any]) -> str | None:
     return named_unit(columns[0]) if columns else None
 
 
-def array_chunks(arrays: Mapping[str, Any]) -> Iterator[Columns]:
-    """The events in stored arrays, which need only `shape`, `dtype` and slices that follow one another."""
+def array_chunks(arrays: Mapping[str, Any], from_time: float | None = None) -> Iterator[Columns]:
+    """The events in stored arrays, which need only `shape`, `dtype` and slices.
+
+    Slices follow one another, unless a `from_time` is searched for.
+    """
     stored = [arrays[name] for name in find_arrays(arrays)]
-    order = None
-    for start in range(0, stored[0].shape[0], CHUNK_EVENTS):
-        parts = [array[start : start + CHUNK_EVENTS] for array in stored]
+    count, order = stored[0].shape[0], None
+
+    def read(start: int, length: int) -> Columns:
+        nonlocal order
+        parts = [array[start : start + length] for array in stored]
         if len(parts) == 4:
-            yield Columns(*(part.ravel() for part in parts))
-        elif fields := find_names(parts[0].dtype.names or ()):
-            yield Columns(*(parts[0][field] for field in fields))
-        else:
-            order = order or find_order(parts[0])
-            yield Columns(*(np.ascontiguousarray(parts[0][:, position]) for position in order))
+            return Columns(*(part.ravel() for part in parts))
+        if fields := find_names(parts[0].dtype.names or ()):
+            return Columns(*(parts[0][field] for field in fields))
+        order = order or find_order(parts[0])
+        return Columns(*(np.ascontiguousarray(parts[0][:, position]) for position in order))
+
+    first = 0
+    if from_time is not None and count:
+        read(0, CHUNK_EVENTS)  # Settles the order of unnamed columns.
+        first = bisect.bisect_left(range(count), from_time, key=lambda row: read(row, 1).t[0])
+    return (read(start, CHUNK_EVENTS) for start in range(first, count, CHUNK_EVENTS))
