@@ -36,34 +36,45 @@ def without_flicker(events: Events, size: tuple[int, int]) -> Events:
     if flicker is None:
         return events
     tile = (events.y // _TILE).astype(np.intp) * flicker.tiles.shape[1] + events.x // _TILE
-    is_lit = flicker.tiles.take(tile)
-    lit, start_us, span_us = events[is_lit], int(events.t_us[0]), int(events.t_us[-1] - events.t_us[0])
+    lit = np.flatnonzero(flicker.tiles.take(tile))
     # Cycles start where the light is darkest, a quarter before most ON events, since few events fall there.
-    starts = (flicker.phase - 0.25) % 1 - 1
-    cycle = ((lit.t_us - start_us) / flicker.period_us - starts.take(tile[is_lit])).astype(np.intp)
-    pixel = lit.y.astype(np.intp) * size[1] + lit.x
-    begins = cycle + starts.take(tile[is_lit])
-    is_whole = (begins > -0.1) & (begins + 0.9 < span_us / flicker.period_us)
-    lit, begins = lit[is_whole], begins[is_whole]
-    is_plain, surplus = _cancel((cycle * (size[0] * size[1]) + pixel)[is_whole], lit.p)
+    starts = ((flicker.phase - 0.25) % 1 - 1).take(tile[lit])
+    elapsed = (events.t_us[lit] - events.t_us[0]) / flicker.period_us
+    cycle, pixel = (elapsed - starts).astype(np.intp), events.y[lit].astype(np.intp) * size[1] + events.x[lit]
+    cells = _cancel(cycle * (size[0] * size[1]) + pixel, events.p[lit])
+    # Something that passes brightens and darkens a pixel once. A light does so again and again.
+    flickers = np.bincount(pixel[cells.mixed], minlength=size[0] * size[1]).take(pixel) >= 2
+    begins = cycle + starts
+    is_whole = (begins > -0.1) & (begins + 0.9 < (events.t_us[-1] - events.t_us[0]) / flicker.period_us)
+    is_kept = np.ones(len(events), bool)
+    is_kept[lit] = ~flickers | (cells.is_plain & is_whole)
     # Which of a mixed cell's events were motion cannot be told, so its surplus gets new times in the cycle.
+    surplus = cells.surplus[(flickers & is_whole)[cells.surplus]]
     when = (begins[surplus] + np.random.default_rng(0).random(len(surplus))) * flicker.period_us
-    left = Events(lit.x[surplus], lit.y[surplus], start_us + when.astype(np.int64), lit.p[surplus])
-    return Events.concatenate([events[~is_lit], lit[is_plain], left])
+    x, y, on = (column[lit[surplus]] for column in (events.x, events.y, events.p))
+    return Events.concatenate([events[is_kept], Events(x, y, events.t_us[0] + when.astype(np.int64), on)])
 
 
-def _cancel(cells: np.ndarray, on: Bool[np.ndarray, " E"]) -> tuple[Bool[np.ndarray, " E"], np.ndarray]:
-    """Which events lie in a cell of one polarity, and the indices of those left when the others' cancel."""
+class _Cells(NamedTuple):
+    """Events grouped by pixel and cycle. A cell is mixed if it has both polarities, and plain if not."""
+
+    is_plain: Bool[np.ndarray, " E"]
+    mixed: np.ndarray
+    """The index of one event of each mixed cell."""
+    surplus: np.ndarray
+    """That of an event of the commoner polarity, once for each that is left when a mixed cell's cancel."""
+
+
+def _cancel(cells: np.ndarray, on: Bool[np.ndarray, " E"]) -> _Cells:
     keys = np.sort((2 * cells + on) * len(cells) + np.arange(len(cells)))  # Far quicker than `argsort`.
-    kinds, order = np.divmod(keys, max(len(cells), 1))
+    kinds, order = np.divmod(keys, len(cells))
     firsts = np.flatnonzero(np.diff(kinds >> 1, prepend=-1))
     counts = np.diff(firsts, append=len(cells))
-    rises = np.diff(np.cumsum(kinds & 1)[firsts + counts - 1], prepend=0)
-    net = 2 * rises - counts
-    is_plain = np.empty(len(cells), bool)
-    is_plain[order] = np.repeat(np.abs(net) == counts, counts)
-    left = np.abs(net) * (np.abs(net) < counts)
-    return is_plain, order[np.repeat(np.where(net > 0, firsts + counts - 1, firsts), left)]
+    net = 2 * np.add.reduceat(kinds & 1, firsts) - counts
+    is_mixed, is_plain = np.abs(net) < counts, np.empty(len(cells), bool)
+    is_plain[order] = np.repeat(~is_mixed, counts)
+    commoner = np.where(net > 0, firsts + counts - 1, firsts)
+    return _Cells(is_plain, order[firsts[is_mixed]], order[np.repeat(commoner, np.abs(net) * is_mixed)])
 
 
 def _find(events: Events, size: tuple[int, int]) -> _Flicker | None:

@@ -50,9 +50,8 @@ class Follower:
         self, size: tuple[int, int], threshold_odds: float, look_ahead: bool, with_flow: bool
     ) -> None:
         self._size, self._threshold, self._with_flow = size, threshold_odds, with_flow
-        self._smoothing_ahead, self._ahead = (
-            (foreground.LOOKS_AHEAD, LOOKS_AHEAD) if look_ahead else (0, None)
-        )
+        self._looks_ahead = LOOKS_AHEAD if look_ahead else 0
+        self._smoothing_ahead = foreground.LOOKS_AHEAD if look_ahead else 0
         self._smoother, self._tracker = ForegroundSmoother(), Tracker(size, threshold_odds)
         self._frames: collections.deque[Frame] = collections.deque()
         self._waiting: collections.deque[Seen] = collections.deque()

@@ -24,8 +24,10 @@ def results():
     for n in range(200):
         if n == 30 and int(sys.argv[2]):
             os.kill(os.getpid(), int(sys.argv[2]))
-        image = random.integers(int(sys.argv[3]), size=(32, 48, 3), dtype=np.uint8)
-        found = Instances(np.uint8(random.random((32, 48)) < 0.5 / int(sys.argv[3])), np.float32([0.9]))
+        image = random.integers(int(sys.argv[3]), size=(128, 192, 3), dtype=np.uint8)
+        labels = np.zeros((128, 192), np.uint8)
+        labels[:: 2 * int(sys.argv[3])] = 1  # Stripes make a long entry and a small picture.
+        found = Instances(labels, np.float32([0.9]))
         yield Tracked(Frame(n, (40_000 * n, 40_000 * (n + 1)), None, image), found, np.array([1]))
 
 if len(sys.argv) > 4:  # A limit on the size of files stands for a full disk.
@@ -57,7 +59,7 @@ def test_a_signal_leaves_the_frames_so_far(tmp_path, number, pictures):
 
 @pytest.mark.parametrize(("shades", "full"), [(1, "instances.json"), (200, "overlay.mp4")])
 def test_a_full_disk_gives_one_line_and_leaves_the_frames_so_far(tmp_path, shades, full):
-    done = run(tmp_path, 0, shades, "20000")
+    done = run(tmp_path, 0, shades, "200000")
     (line,) = done.stderr.splitlines()
     assert line.startswith("error: ") and full in line
     counts = frames_in(tmp_path)
