@@ -21,7 +21,10 @@ from evinsmos_jax.tracking.follower import Tracked
 
 
 def live(segmenter: Segmenter, recording: Sequence) -> Iterator[Tracked]:
-    stream, frame = segmenter.stream(recording.size, frames=not recording.has_free_windows), None
+    stream, frame = (
+        segmenter.stream(recording.size, frames=not recording.has_free_windows, max_lag_ms=None),
+        None,
+    )
     for frame in recording.frames():
         if frame.image is not None:
             yield from stream.add_image(frame.image, frame.window_us[0])

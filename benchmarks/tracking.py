@@ -32,7 +32,7 @@ def track_true_masks(frames: Iterable[Frame], seed: int = 0, look_ahead: bool = 
     for number, frame in enumerate(frames):
         assert frame.labels is not None
         follower = follower or Follower(frame.labels.shape, 0, look_ahead, with_flow=False)
-        evidence = true_evidence(frame.labels, frame.flow, 5 + random.random(frame.labels.max()))
+        evidence = true_evidence(frame.labels, frame.flow, 5 + random.random(IGNORED - 1))
         yield from follower.add(frame, [Seen(Look(frame, number), evidence)])
     yield from follower.add(None, []) if follower else []
 

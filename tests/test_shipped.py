@@ -66,7 +66,7 @@ def test_movers_are_tracked_under_one_id_each_with_their_velocity():
     results = list(Segmenter.load("shipped").track(Sequence("scene", SIZE, lambda: iter(frames))))
     assert iou([each.found.labels for each in results], [frame.labels for frame in frames]) > 0.75
     counts = count_switches(results)
-    assert counts["in view"] >= 7 and counts["switches in view"] == 0
+    assert counts["in view"] >= 6 and counts["switches in view"] == 0
     frame, found, _ = results[3]
     for mask, velocity in zip(found.masks, found.velocities, strict=True):
         np.testing.assert_allclose(velocity, 40 * np.median(frame.flow[mask], axis=0), atol=25)

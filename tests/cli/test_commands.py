@@ -90,7 +90,14 @@ def entries(out):
 
 
 def test_predict_writes_masks_tracks_video_flow_and_event_labels(traces, walk, run):
-    out = run("predict", walk, "--flow", "--event-labels", out="10:30")
+    out = run(
+        "predict",
+        walk,
+        "--flow",
+        "--event-labels",
+        out="10:30",
+        weights=stand_in.weights(architecture="paper"),
+    )
     assert [path.name for path in sorted((out / "masks").iterdir())] == [
         f"{i:06d}.png" for i in range(FRAMES)
     ]
@@ -191,7 +198,7 @@ def assert_predict_gives_the_scored_masks(weights, walk, prepared, run):
 
 @pytest.mark.parametrize("inputs", ["image_events", "two_images", "image_flow"])
 def test_predict_and_evaluate_feed_the_network_alike(traces, walk, prepared, run, inputs):
-    weights = stand_in.weights(architecture="paper", inputs=inputs)
+    weights = stand_in.weights(architecture="paper", inputs=inputs, flow_head=False)
     assert_predict_gives_the_scored_masks(weights, walk, prepared, run)
 
 
@@ -290,7 +297,7 @@ def test_prepare_gives_one_line_on_a_full_disk_and_then_goes_on(walk, tmp_path):
 
 
 def test_every_result_format_holds_the_same_objects(traces, walk, run, capsys):
-    out = run("predict", walk)
+    out = run("predict", walk, weights=stand_in.weights(architecture="paper"))
     assert re.search(
         r"Found 2 tracks in 4 frames, which cover 0\.08 s\. .* times real time", capsys.readouterr().out
     )
@@ -313,7 +320,14 @@ def test_every_result_format_holds_the_same_objects(traces, walk, run, capsys):
             coco_mask.toBbox(each["segmentation"]).tolist(),
         )
         numbers = [float(row[name]) for name in ("frame", "track_id", "area", "y", "x", "vx", "vy")]
-        assert numbers == [index, each["track_id"], mask.sum(), *np.argwhere(mask).mean(axis=0), 150, 0]
+        assert numbers == [
+            index,
+            each["track_id"],
+            mask.sum(),
+            *np.argwhere(mask).mean(axis=0),
+            *each["velocity"],
+        ]
+        assert each["velocity"][0] > 0
 
 
 def test_a_part_and_events_alone(traces, walk, run):

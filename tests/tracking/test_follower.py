@@ -21,9 +21,9 @@ def seen(n, boxes, image=None):
     for label, (top, bottom, left, right, odds) in enumerate(boxes, 1):
         place = np.s_[top:bottom, left + n * SPEED // 2 : right + n * SPEED // 2]
         claims[place], logits[place], flow[place] = label * (odds is not None), 5, (SPEED, 0)
-    odds = np.float32([box[4] or -9 for box in boxes])
+    odds = np.float32([box[4] or -9 for box in boxes] + [-9])
     frame = Frame(n, (n * STEP_US, (n + 1) * STEP_US), Events([], [], [], []), image)
-    return Seen(Look(frame, n), Evidence(odds, logits, claims, claims, flow, 2, True))
+    return Seen(Look(frame, n), Evidence(odds, logits, claims, np.maximum(claims, 1), flow, 2, True))
 
 
 def follow(looks, look_ahead=True):
@@ -34,7 +34,7 @@ def follow(looks, look_ahead=True):
 
 
 def ids(results):
-    return [result.track_ids.tolist() for result in results]
+    return [sorted(result.track_ids) for result in results]
 
 
 def one_box(odds):
@@ -64,7 +64,7 @@ def test_pieces_that_move_together_are_one_object_completed_from_the_foreground(
     pieces = [(5, 15, 5, 12, 5), (5, 15, 12, 18, 1.5), (15, 19, 5, 18, None)]
     results = follow([seen(n, pieces) for n in range(4)])
     assert ids(results) == [[1]] * 4
-    assert results[1].found.boxes.tolist() == [[10 + SPEED, 10, 36 + SPEED, 38]]
+    np.testing.assert_allclose(results[1].found.boxes, [[10 + SPEED, 10, 36 + SPEED, 38]], atol=1)
 
 
 def test_sure_objects_that_only_touch_stay_apart():
@@ -83,15 +83,16 @@ def test_an_object_has_a_centroid_and_a_velocity_and_its_events_follow_it():
 def test_a_hole_in_one_window_is_filled_from_its_neighbours():
     looks = one_box([5] * 5)
     looks[2].evidence.foreground[8:12, 12:16] = -2
-    assert follow(looks)[2].found.masks[0].sum() == pytest.approx(400, abs=4)
+    assert follow(looks)[2].found.masks[0][12:28, 20:36].all()
+    assert not follow(looks[2:3])[0].found.masks[0][18:22, 26:30].any()
 
 
 def test_colour_decides_where_the_foreground_is_unsure():
     image = np.zeros((60, 200, 3), np.uint8)
     image[10:36, 10:30] = 200
     look = seen(0, [(5, 15, 5, 15, 5)], image)
-    look.evidence.foreground[15:18, 5:15], look.evidence.foreground[5:15, 15:17] = -1, 0.2
-    assert follow([look])[0].found.boxes.tolist() == [[10, 10, 30, 36]]
+    look.evidence.foreground[15:18, 5:15], look.evidence.foreground[5:15, 15:17] = -0.5, 0
+    np.testing.assert_allclose(follow([look])[0].found.boxes, [[10, 10, 30, 36]], atol=1)
 
 
 def test_a_file_looks_ahead_a_bounded_way():

@@ -179,8 +179,8 @@ def test_after_a_silence_a_stream_skips_to_the_present_and_counts_it():
     stream, results = Segmenter(stand_in.weights(SURE)).stream(SIZE, frames=False), []
     for t_us in (0, 5_000_000, 5_030_000):
         results += stream.add_events(pixel_at(t_us))
-    assert [result.frame.index for result in results] == [199, 200]
-    assert (stream.skipped_windows, len(results[-1].frame.events)) == (199, 1)
+    assert [result.frame.index for result in results] == [200]
+    assert (stream.skipped_windows, len(results[-1].frame.events)) == (200, 1)
 
 
 @pytest.mark.parametrize(("answer_ms", "share"), [(20, 1), (50, 0.5), (100, 0.25)])
