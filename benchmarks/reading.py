@@ -2,10 +2,11 @@
 
     python -m benchmarks.reading
 
-Takes under a minute, on files that it writes itself. Events fall uniformly at random, which is the worst case
+Takes two minutes, on files that it writes itself. Events fall uniformly at random, which is the worst case
 for the processor's cache. Every measurement runs in a new process, with the file in the page cache.
 """
 
+import functools
 import multiprocessing
 import resource
 import tempfile
@@ -14,11 +15,19 @@ from pathlib import Path
 
 from evinsmos_jax.events.voxel import voxelize
 from evinsmos_jax.recordings.sources import ReadOptions, open_recording
-from tests.recordings import writers
+from tests.recordings import bags, writers
 
 # Each case is a sensor size, a number of events and a length in seconds.
 SPEED = {"346x260": ((260, 346), 6_000_000, 1.2), "1280x720": ((720, 1280), 6_000_000, 0.3)}
 MEMORY = {"short": ((260, 346), 500_000, 2), "long": ((260, 346), 5_000_000, 20)}
+WRITERS = writers.WRITERS | {
+    "mvsec.hdf5": writers.write_mvsec,
+    "evimo2": writers.write_evimo2,
+    "evt3.mcap": functools.partial(bags.write, encoding="evt3"),
+    "mono.db3": functools.partial(bags.write, encoding="mono"),
+    "libcaer.mcap": functools.partial(bags.write, encoding="libcaer"),
+    "libcaer_cmp.mcap": functools.partial(bags.write, encoding="libcaer_cmp"),
+}
 TEXT_SHARE = 5  # Text is slow to write, so it gets this many times fewer events.
 
 
@@ -30,9 +39,10 @@ def write(folder: Path, name: str, size: tuple[int, int], count: int, seconds: f
         "evt2.raw": {"header": "% evt 2.0\n"},
         "evt3.raw": {"header": "% evt 3.0\n"},
         "events.aedat4": {"size": size, "packet": 10_000, "lz4": True},
-        "events.bag": {"size": size, "packet": 30_000},
-    }
-    return writers.WRITERS[name](folder / name, events, **settings.get(name, {}))
+        "metavision.hdf5": {"size": size},
+        "evimo2": {"size": size},
+    } | {bag: {"size": size, "packet": 30_000} for bag in WRITERS if bag.endswith((".bag", ".mcap", ".db3"))}
+    return WRITERS[name](folder / name, events, **settings.get(name, {}))
 
 
 def measure(path: Path, size: tuple[int, int]) -> tuple[float, float, int]:
@@ -57,7 +67,7 @@ def main() -> None:
     # Forked from a server that starts now, so that no process inherits the memory of writing the files.
     context = multiprocessing.get_context("forkserver")
     with context.Pool(1, maxtasksperchild=1) as pool, tempfile.TemporaryDirectory() as folder:
-        for name in writers.WRITERS:
+        for name in WRITERS:
             results = {
                 case: pool.apply(measure, (write(Path(folder), name, *shape), shape[0]))
                 for case, shape in (SPEED | MEMORY).items()

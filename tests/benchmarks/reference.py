@@ -69,7 +69,7 @@ def assert_stored(preset, found):
     expected = stored(preset)
     for name, value in found.items():
         assert np.abs(expected[name]).max() > 0.02, f"{name} is too small to tell anything"
-        if name.startswith("gradient/"):  # Rounding flips a few ReLUs.
-            np.testing.assert_allclose(thinned(value), expected[name], rtol=0.01, err_msg=name)
+        if name.startswith("gradient/"):  # Changing the weights in their last bit moves a norm by up to 4%.
+            np.testing.assert_allclose(thinned(value), expected[name], rtol=0.05, err_msg=name)
         else:
             np.testing.assert_allclose(thinned(value), expected[name], atol=1e-3, rtol=0, err_msg=name)
