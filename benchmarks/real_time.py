@@ -67,7 +67,7 @@ def write_recording(folder: Path, size: tuple[int, int], windows: int, with_imag
     count = EVENTS_A_WINDOW[size]
     with h5py.File(folder / "events.h5", "w") as store:
         for index, (_, events) in enumerate(played(size, windows)):
-            for key, values in {"t": events.t_us, "x": events.x, "y": events.y, "p": events.p}.items():
+            for key, values in {"t_us": events.t_us, "x": events.x, "y": events.y, "p": events.p}.items():
                 column = store.require_dataset(f"events/{key}", (windows * count,), values.dtype)
                 column[index * count : (index + 1) * count] = values
     if with_images:

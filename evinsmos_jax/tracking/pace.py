@@ -4,6 +4,8 @@ import contextlib
 import time
 from collections.abc import Iterator
 
+_OWN_SHARE = 0.9  # The rest of the time goes to taking packets and to the caller, whose work is not seen.
+
 
 class Pace:
     """A stream lags by the windows that wait in it, plus the time by which its answers have been too slow.
@@ -21,8 +23,8 @@ class Pace:
         self._is_catching_up = lag_us > (
             length_us if self._is_catching_up else max(self._max_lag_us, length_us)
         )
-        # Each window gives the stream as much time as it lasts.
-        self._overrun_us = max(self._overrun_us - length_us, 0 if self._is_catching_up else -length_us)
+        allowed_us = _OWN_SHARE * length_us
+        self._overrun_us = max(self._overrun_us - allowed_us, 0 if self._is_catching_up else -allowed_us)
         return self._is_catching_up
 
     @contextlib.contextmanager

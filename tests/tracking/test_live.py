@@ -183,7 +183,7 @@ def test_after_a_silence_a_stream_skips_to_the_present_and_counts_it():
     assert (stream.skipped_windows, len(results[-1].frame.events)) == (200, 1)
 
 
-@pytest.mark.parametrize(("answer_ms", "share"), [(20, 1), (50, 0.5), (100, 0.25)])
+@pytest.mark.parametrize(("answer_ms", "share"), [(20, 1), (50, 0.45), (100, 0.225)])
 def test_a_slow_stream_answers_what_it_has_time_for_and_never_lags_far(monkeypatch, answer_ms, share):
     now_ms, lags = [0.0], []
     monkeypatch.setattr(pace.time, "perf_counter", lambda: now_ms[0] / 1000)
@@ -196,5 +196,6 @@ def test_a_slow_stream_answers_what_it_has_time_for_and_never_lags_far(monkeypat
     for t_ms in range(0, 20_000, 5):
         now_ms[0] = max(now_ms[0], t_ms)  # Packets wait in the driver's queue while the stream works.
         stream.add_events(pixel_at(1000 * t_ms))
+        now_ms[0] += 0.4  # The caller has work of its own.
     assert len(lags) + stream.skipped_windows == 799
     assert len(lags) / 799 == pytest.approx(share, abs=0.03) and max(lags) <= 210 + answer_ms
