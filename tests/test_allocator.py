@@ -6,7 +6,7 @@ import sys
 import pytest
 
 CALLS = """
-import resource
+import resource, time
 import jax, numpy as np
 from evinsmos_jax.allocator import keep_freed_memory
 
@@ -15,6 +15,7 @@ x = jax.device_put(np.ones((5000, 8), np.float32))
 wide = jax.jit(lambda x: jax.numpy.abs(x @ x.T) @ x)  # 100 MB of working memory.
 for _ in range(12):
     wide(x).block_until_ready()
+    time.sleep(0.05)  # On a busy machine, XLA frees its block well after the result is ready.
     usage = resource.getrusage(resource.RUSAGE_SELF)
     print(usage.ru_minflt, usage.ru_maxrss)
 """
