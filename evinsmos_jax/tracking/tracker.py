@@ -16,6 +16,7 @@ ENOUGH = 2.5
 
 _MOST_EVIDENCE, _WORST_LOOK = 6.0, -0.75
 _SURE = 2.0  # Log-odds above the threshold's at which the network's word that a piece stands alone holds.
+_CERTAIN = 3.0  # The same, at which it holds however long the seam is.
 _REACH = 0.15  # Of the frame's longer side: how far outside its expected place an object may turn up.
 _NEAR_CELLS = 4  # The same for a sighting that is not likely in its own right.
 _NO_MATCH = 4.0  # The cost of starting a new track.
@@ -157,6 +158,8 @@ class Tracker:
         if a.flow is None or b.flow is None:
             return False
         margin = min(a.odds, b.odds) - self._threshold
+        if margin >= _CERTAIN:
+            return False
         if a.seam(b) < (_LONG_SEAM if margin > _SURE else _SEAM) * np.sqrt(min(a.area, b.area)):
             return False
         return margin < 0 or _move_alike(a, a.flow, b.flow)

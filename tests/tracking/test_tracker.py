@@ -68,3 +68,4 @@ def test_no_identity_switch_on_built_in_sequences(kind):
     counts = [count_switches(track_true_masks(scene_sequence(kind, seed=seed).frames())) for seed in range(8)]
     assert sum(count["in view"] for count in counts) > 80
     assert sum(count["switches in view"] for count in counts) == 0
+    assert sum(count["found"] for count in counts) > 0.95 * sum(count["objects"] for count in counts)
