@@ -35,7 +35,7 @@ def without_flicker(events: Events, size: tuple[int, int]) -> Events:
     flicker = _find(events, size) if len(events) >= 2 * _LEAST_EVENTS else None
     if flicker is None:
         return events
-    tile = (events.y // _TILE).astype(np.intp) * flicker.tiles.shape[1] + events.x // _TILE
+    tile = _tile_of(events, flicker.tiles.shape[1])
     lit = np.flatnonzero(flicker.tiles.take(tile))
     # Cycles start where the light is darkest, a quarter before most ON events, since few events fall there.
     starts = ((flicker.phase - 0.25) % 1 - 1).take(tile[lit])
@@ -53,6 +53,11 @@ def without_flicker(events: Events, size: tuple[int, int]) -> Events:
     when = (begins[surplus] + np.random.default_rng(0).random(len(surplus))) * flicker.period_us
     x, y, on = (column[lit[surplus]] for column in (events.x, events.y, events.p))
     return Events.concatenate([events[is_kept], Events(x, y, events.t_us[0] + when.astype(np.int64), on)])
+
+
+def _tile_of(events: Events, columns: int) -> np.ndarray:
+    """The number of each event's tile, counted row by row."""
+    return (events.y // _TILE).astype(np.intp) * columns + events.x // _TILE
 
 
 class _Cells(NamedTuple):
@@ -84,7 +89,7 @@ def _find(events: Events, size: tuple[int, int]) -> _Flicker | None:
     sign = np.where(sample.p, np.float32(1), np.float32(-1))
     sign -= sign.mean()
     shape = -(-size[0] // _TILE), -(-size[1] // _TILE)
-    tile = (sample.y // _TILE).astype(np.intp) * shape[1] + sample.x // _TILE
+    tile = _tile_of(sample, shape[1])
     counts = np.bincount(tile, minlength=shape[0] * shape[1]).reshape(shape)
     tile_and_half = 2 * tile + (t_us > t_us[-1] / 2)
     found = []

@@ -121,8 +121,9 @@ def _owners(inside: np.ndarray, claims: np.ndarray, nearest: np.ndarray, queries
         nearest.ravel().take(cells),
     )
     claimed = np.bincount(region * (queries + 1) + claim, minlength=count * (queries + 1)).reshape(count, -1)
-    unclaimed = np.where(claimed[:, 1:].any(axis=1), 0, claimed[:, 0])
-    main = np.where(claimed[:, 1:].any(axis=1), claimed[:, 1:].argmax(axis=1) + 1, 0)
+    is_claimed = claimed[:, 1:].any(axis=1)
+    unclaimed = np.where(is_claimed, 0, claimed[:, 0])
+    main = np.where(is_claimed, claimed[:, 1:].argmax(axis=1) + 1, 0)
     largest = np.argsort(-unclaimed)[: min(_MOST_UNCLAIMED, np.count_nonzero(unclaimed))]
     main[largest] = queries + 1 + np.arange(len(largest))
     owners = np.zeros(inside.shape, np.intp)
