@@ -1,12 +1,13 @@
 """Scores default tracking on recordings from real sensors, as a file and as a live stream.
 
-python -m benchmarks.real_sensors RECORDING... [--model=M] [--mains-flicker=0.3]
+python -m benchmarks.real_sensors RECORDING... [--model=M] [--mains-flicker=0.3] [--ways file live paced]
 
 An npz file may hold `sensor` (height, width) and a `label` for each event, which is 0 for background.
 """
 
 import argparse
 import dataclasses
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,16 +21,18 @@ from evinsmos_jax.recordings.windows import frames_every
 from evinsmos_jax.tracking.follower import Tracked
 
 
-def live(segmenter: Segmenter, recording: Sequence) -> Iterator[Tracked]:
-    stream, frame = (
-        segmenter.stream(recording.size, frames=not recording.has_free_windows, max_lag_ms=None),
-        None,
-    )
-    for frame in recording.frames():
+def live(segmenter: Segmenter, recording: Sequence, is_paced: bool) -> Iterator[Tracked]:
+    """Through a stream that looks at every step, or through the default one at the pace of the clock."""
+    options = {} if is_paced else {"max_lag_ms": None}
+    stream = segmenter.stream(recording.size, frames=not recording.has_free_windows, **options)
+    frames = list(recording.frames())
+    offset_s = time.perf_counter() - frames[0].window_us[0] / 1e6
+    for frame in frames:
+        time.sleep(max(offset_s + frame.window_us[1] / 1e6 - time.perf_counter(), 0) if is_paced else 0)
         if frame.image is not None:
             yield from stream.add_image(frame.image, frame.window_us[0])
         yield from stream.add_events(frame.events)
-    if frame and frame.next_image is not None:
+    if frame.next_image is not None:
         yield from stream.add_image(frame.next_image, frame.window_us[1])
     yield from stream.flush()
 
@@ -50,9 +53,10 @@ def flicker_events(
 
 
 def describe(results: list[Tracked], events: Events, moving: np.ndarray | None) -> str:
-    marked = np.concatenate(
-        [found.event_labels(events.between(*frame.window_us)) > 0 for frame, found, _ in results]
-    )
+    marked = np.zeros(len(events), bool)
+    for frame, found, _ in results:
+        first, last = np.searchsorted(events.t_us, frame.window_us)
+        marked[first:last] = found.event_labels(events[first:last]) > 0
     busy, ids = sum(len(each.found) > 0 for each in results), {i for each in results for i in each.track_ids}
     text = f"objects in {busy} of {len(results)} steps, {len(ids)} ids, {100 * marked.mean():.1f}% of events"
     return (
@@ -67,6 +71,7 @@ def main() -> None:
     parser.add_argument("recordings", nargs="+", type=Path)
     parser.add_argument("--model")
     parser.add_argument("--mains-flicker", type=float, help="adds 100 Hz of this depth to events alone")
+    parser.add_argument("--ways", nargs="+", choices=("file", "live", "paced"), default=("file", "live"))
     args = parser.parse_args()
     keep_freed_memory()
     segmenter = Segmenter.load(args.model)
@@ -81,7 +86,10 @@ def main() -> None:
                 recording, frames=lambda noisy=noisy: frames_every(25_000, [noisy])
             )
         moving = stored["label"] > 0 if "label" in stored else None
-        for way, results in (("file", segmenter.track(recording)), ("live", live(segmenter, recording))):
+        for way in args.ways:
+            results = (
+                segmenter.track(recording) if way == "file" else live(segmenter, recording, way == "paced")
+            )
             print(f"{path.name}, {way}: {describe(list(results), events, moving)}", flush=True)
 
 

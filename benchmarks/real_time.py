@@ -102,6 +102,7 @@ def paced_stream(windows: int, frames: bool) -> str:
     """Feeds a stream as a camera would, and describes how long after its end each window was answered."""
     _loop(SMALL)
     stream, late_ms, peaks = Segmenter.load().stream(SMALL, frames=frames), [], []
+    ages_ms = []
     start = time.perf_counter()
 
     def now_us() -> float:
@@ -114,11 +115,13 @@ def paced_stream(windows: int, frames: bool) -> str:
             time.sleep(max(end_us - now_us(), 0) / 1e6)
             results += stream.add_events(events.between(begin_us, end_us))
             late_ms += [(now_us() - each.frame.window_us[1]) / 1000 for each in results]
+            ages_ms += [each.found.age_us / 1000 for each in results]
             results = []
         peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
     median, worst = np.percentile(late_ms, [50, 99])
     return (
         f"first {late_ms[0]:.0f} ms, median {median:.0f}, 99th percentile {worst:.0f}; "
+        f"the last look is a median {np.median(ages_ms):.0f} ms old, and at most {max(ages_ms):.0f}; "
         f"skipped {stream.skipped_windows} of {windows}; "
         f"peak memory grew by {peaks[-1] - peaks[len(peaks) // 2]:.0f} MB in the second half"
     )

@@ -27,6 +27,7 @@ from evinsmos_jax.recordings.sequence import Frame
 from evinsmos_jax.tracking.follower import Follower, Tracked
 from evinsmos_jax.tracking.foreground import Seen
 from evinsmos_jax.tracking.live import LiveStream
+from evinsmos_jax.tracking.lookout import Lookout
 from evinsmos_jax.tracking.looks import FrameLooks, Look, SpanLooks
 from evinsmos_jax.tracking.recording import track_frames
 
@@ -151,7 +152,8 @@ class Segmenter:
 
         Without `frames`, there is a result every 25 ms from a span of events that suits the motion, unless
         `window_ms` fixes both. A window waits `delay_ms` of event time for events that arrive out of order.
-        A stream that falls `max_lag_ms` behind skips to the present. With None, it answers every window.
+        If the network is slower than the camera, objects are moved on from its last look (see `age_us`), and
+        a stream that falls `max_lag_ms` behind skips to the present. With None, it looks at every window.
         The network is compiled here, so that the first window takes no longer than the rest.
         """
         if not frames:
@@ -162,12 +164,13 @@ class Segmenter:
         looks = self._frame_looks(size) if frames or window_ms else SpanLooks(size, is_live=True)
         follower = Follower(size, self._network.threshold_odds, look_ahead=False, with_flow=self._with_flow)
 
-        def follow(frame: Frame) -> Tracked:
-            return follower.add(frame, [self._see(look, size) for look in looks.add(frame)])[0]
+        def follow(frame: Frame, may_wait: bool) -> Tracked:
+            return follower.add(frame, lookout(frame, looks.add(frame), may_wait))[0]
 
         stream = LiveStream(follow, size, window_us, delay_ms, max_lag_ms)
         blank = np.zeros((*size, 3), np.uint8) if frames else None
-        self._see(Look(Frame(0, (0, 1), Events([0], [0], [0], [1]), blank, blank), 0), size)
+        trial = Look(Frame(0, (0, 1), Events([0], [0], [0], [1]), blank, blank), 0)
+        lookout = Lookout(functools.partial(self._see, size=size), trial, max_lag_ms and 1000 * max_lag_ms)
         return stream
 
     def _frame_looks(self, size: tuple[int, int], window_fraction: float = 1.0) -> FrameLooks:

@@ -1,6 +1,7 @@
 """Keeps hot pixels, which fire all the time whatever they see, from passing for motion."""
 
-import cv2
+import math
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -11,7 +12,6 @@ from evinsmos_jax.events.stream import Events
 _SATURATION = 16.0  # More events than this in one pixel and time bin tell nothing further about motion.
 _IMPOSSIBLE = 64.0  # A change from black to white makes about 46 events.
 _WARM_EVENTS, _WARM_HZ = 5, 100  # The fewest events of a warm pixel, in all and in a second.
-_AROUND = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 
 
 def saturate(counts: Float[Array, "..."]) -> Float[Array, "..."]:
@@ -28,8 +28,15 @@ def without_warm_pixels(events: Events, size: tuple[int, int]) -> Events:
     """Drops the events of each pixel that fires often while its neighbours do not, as no moving edge does."""
     if len(events) < _WARM_EVENTS:
         return events
-    pixels = events.y.astype(np.intp) * size[1] + events.x
-    counts = np.bincount(pixels, minlength=size[0] * size[1]).astype(np.float32).reshape(size)
-    least = max(_WARM_EVENTS, _WARM_HZ * int(events.t_us[-1] - events.t_us[0]) / 1e6)
-    is_warm = counts >= np.maximum(2 * cv2.dilate(counts, _AROUND) + 3, least)
-    return events[~is_warm.take(pixels)] if is_warm.any() else events
+    row = size[1] + 2  # A border of one pixel gives every pixel all of its neighbours.
+    pixels = events.y.astype(np.intp) * row + events.x + (row + 1)
+    counts = np.bincount(pixels, minlength=(size[0] + 2) * row)
+    least = max(_WARM_EVENTS, math.ceil(_WARM_HZ * int(events.t_us[-1] - events.t_us[0]) / 1e6))
+    warm = np.flatnonzero(counts >= least)
+    for step in (1, row - 1, row, row + 1):
+        warm = warm[counts[warm] >= 2 * np.maximum(counts[warm - step], counts[warm + step]) + 3]
+    if not len(warm):
+        return events
+    is_kept = np.ones(len(counts), bool)
+    is_kept[warm] = False
+    return events[is_kept.take(pixels)]

@@ -1,6 +1,5 @@
 """The one compiled step from arrays to labels, which prediction and evaluation share."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from jaxtyping import Bool, Float32, UInt8
 
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.inference.evidence import Evidence, evidence_of
+from evinsmos_jax.inference.stored_programs import stored_jit
 from evinsmos_jax.models import network
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.kernels.folding import fold_weights
@@ -76,8 +76,8 @@ class CompiledNetwork:
         image, motion = jax.device_put(
             [_stack(images, count), _stack(motions, count).astype(np.float32, copy=False)], self._by_frame
         )
-        fields = _detect(self.config, self._variables, image, motion, self.threshold, flow, query_masks)
-        arrays = jax.device_get(fields)
+        detect = stored_jit(_detect, self.config, flow, query_masks)
+        arrays = jax.device_get(detect(self._variables, image, motion, self.threshold))
         return [Detection._make(x if x is None else x[i] for x in arrays) for i in range(len(images))]
 
     def evidence(
@@ -86,12 +86,11 @@ class CompiledNetwork:
         """The undecided answer for the look of this number in its recording. Threads may ask at once."""
         in_mirror = self.config.traits.tracks_in_mirror and number % 2 == 1
         inputs = image[None], motion[None].astype(np.float32, copy=False), in_mirror, self.threshold_odds
-        *maps, stride, is_dense = jax.device_get(_weigh(self.config, self._variables, *inputs))
+        *maps, stride, is_dense = jax.device_get(stored_jit(_weigh, self.config)(self._variables, *inputs))
         evidence = Evidence._make([*maps, int(stride), bool(is_dense)])
         return evidence.mirrored(image.shape[1]) if in_mirror else evidence
 
 
-@functools.partial(jax.jit, static_argnames="config")
 def _weigh(
     config: ModelConfig, variables: dict, image: Array, motion: Array, in_mirror: bool, threshold_odds: float
 ) -> tuple:
@@ -111,15 +110,14 @@ def _stack(frames: Sequence[np.ndarray], count: int) -> np.ndarray:
     return np.stack([*frames, *[frames[-1]] * (count - len(frames))])
 
 
-@functools.partial(jax.jit, static_argnames=("config", "flow", "query_masks"))
 def _detect(
     config: ModelConfig,
+    flow: bool,
+    query_masks: bool,
     variables: dict,
     image: UInt8[Array, "B H W 3"],
     motion: Float32[Array, "B H W C"],
     threshold: float,
-    flow: bool,
-    query_masks: bool,
 ) -> tuple[Array | None, ...]:
     """The fields of `Detection`, for a batch."""
     outputs = network.run(config, variables, image, motion, flow=flow, dtype=network.compute_dtype())

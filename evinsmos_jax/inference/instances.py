@@ -27,6 +27,8 @@ class Instances:
         default=None, repr=False
     )
     """What `event_labels` does for objects that are tracked."""
+    age_us: int = 0
+    """How long before this step's end the network last looked. Objects are moved on from there."""
 
     @classmethod
     def from_queries(

@@ -57,6 +57,7 @@ class Follower:
         self._waiting: collections.deque[Seen] = collections.deque()
         self._followed: list[_Followed] = []
         self._last_id = 0
+        self._seen_until_us: int | None = None
 
     def add(self, frame: Frame | None, looks: Iterable[Seen]) -> list[Tracked]:
         """The results that the next frame and its looks complete. None for a frame ends the recording."""
@@ -94,10 +95,12 @@ class Follower:
         )
         for track in (track for track in tracks if not track.id):
             self._last_id = track.id = self._last_id + 1
-        if self._with_flow:
-            found = dataclasses.replace(
-                found, flow=self._flow(own[0].seen if own else None, end_us - start_us)
-            )
+        flow = self._flow(own[0].seen if own else None, end_us - start_us) if self._with_flow else None
+        if own:
+            self._seen_until_us = own[-1].seen.t_us + own[-1].seen.span_us
+        elif self._seen_until_us is None:
+            self._seen_until_us = start_us
+        found = dataclasses.replace(found, flow=flow, age_us=max(end_us - self._seen_until_us, 0))
         return Tracked(frame, found, np.array([track.id for track in tracks], np.int64))
 
     def _objects(self, followed: _Followed) -> list[Placed]:

@@ -38,16 +38,17 @@ class LiveStream:
 
     def __init__(
         self,
-        follow: Callable[[Frame], Tracked],
+        follow: Callable[[Frame, bool], Tracked],
         size: tuple[int, int],
         window_us: int | None,
         delay_ms: float,
         max_lag_ms: float | None,
     ) -> None:
+        """`follow` answers a frame, and is told whether it may take its time."""
         if not 0 <= 1000 * delay_ms <= MAX_DISORDER_US:
             raise InputError(f"delay_ms is {delay_ms}; give 0 to {MAX_DISORDER_US // 1000}")
         if max_lag_ms is not None and not max_lag_ms > 0:
-            raise InputError(f"max_lag_ms is {max_lag_ms}; give more than 0, or None to answer every window")
+            raise InputError(f"max_lag_ms is {max_lag_ms}; give more than 0, or None to look at every window")
         self._pace = Pace(math.inf if max_lag_ms is None else 1000 * max_lag_ms)
         self.skipped_windows = 0
         """How many windows were left unanswered, to catch up. Each leaves a gap in the frames' `index`."""
@@ -169,7 +170,8 @@ class LiveStream:
                     parts = [
                         packet.between(*window) for packet in self._packets if packet.t_us[0] < window[1]
                     ]
-                    results.append(self._follow(Frame(self._index, window, Events.concatenate(parts), *pair)))
+                    frame = Frame(self._index, window, Events.concatenate(parts), *pair)
+                    results.append(self._follow(frame, until_us == math.inf))
             self._packets = collections.deque(
                 packet for packet in self._packets if packet.t_us[-1] >= window[1]
             )

@@ -12,6 +12,7 @@ from evinsmos_jax.recordings.sequence import Frame
 from evinsmos_jax.tracking.spans import LONGEST_US, TOO_LONG, USUAL_US, SpanChooser, persistence
 
 _POLARITY_SAMPLE = 2_000
+_PLAIN_LOOKS = 8  # After so many looks in a row at plain motion, a file is looked at half as often.
 
 
 class Look(NamedTuple):
@@ -88,7 +89,7 @@ class SpanLooks:
         self._frames: list[Frame] = []
         self._next_us: int | None = None  # Where the next look starts.
         self._last_us: int | None = None
-        self._count = 0
+        self._count = self._plain_looks = 0
 
     def add(self, frame: Frame) -> list[Look]:
         """The looks that this frame's events complete."""
@@ -124,9 +125,22 @@ class SpanLooks:
         events = cleaned(Events.concatenate([part.between(*reach) for part in near]), self._size, None)
         if start_us + span_us <= latest_us:
             self._chooser.observe(events, start_us)
+        # Faster motion leaves no time to spare, and slower is faint, so that each look at it helps.
+        is_plain = USUAL_US <= self._chooser.span_us <= 2 * USUAL_US
+        self._plain_looks = self._plain_looks + 1 if is_plain else 0
         span_us = min(span_us, self._chooser.span_us, latest_us - start_us)
-        hop_us = min(span_us, max(USUAL_US, span_us // 4))
         new_us = span_us if self._last_us is None else min(start_us - self._last_us, span_us)
-        self._next_us, self._last_us, self._count = start_us + hop_us, start_us, self._count + 1
+        self._next_us, self._last_us, self._count = (
+            start_us + self._hop_us(span_us),
+            start_us,
+            self._count + 1,
+        )
         frame = Frame(self._count - 1, (start_us, start_us + span_us), events, None)
         return Look(frame, self._count - 1, float(np.sqrt(new_us / span_us)))
+
+    def _hop_us(self, span_us: int) -> int:
+        """The time from the start of one look to that of the next."""
+        if span_us < USUAL_US:
+            return span_us
+        is_settled = self._plain_looks >= _PLAIN_LOOKS and not self._is_live
+        return max(2 * USUAL_US if is_settled else USUAL_US, span_us // 4)

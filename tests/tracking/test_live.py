@@ -7,7 +7,7 @@ import pytest
 from evinsmos_jax import Events, InputError, Segmenter
 from evinsmos_jax.recordings.sequence import Sequence, TimedImage
 from evinsmos_jax.recordings.windows import frames_between, frames_every
-from evinsmos_jax.tracking import live, pace
+from evinsmos_jax.tracking import live, lookout, pace
 from tests.inference import stand_in
 from tests.inference.stand_in import box_events
 
@@ -48,7 +48,10 @@ def test_any_interleaving_gives_what_the_whole_recording_gives(frames, seed):
     random, segmenter = np.random.default_rng(seed), Segmenter(stand_in.weights(SURE))
     cuts = [0, *np.sort(random.integers(len(EVENTS), size=6)), len(EVENTS)]
     packets, images = (EVENTS[a:b] for a, b in itertools.pairwise(cuts)), iter(IMAGES)
-    stream, results = segmenter.stream(SIZE, frames=frames, window_ms=None if frames else 25), []
+    stream, results = (
+        segmenter.stream(SIZE, frames=frames, window_ms=None if frames else 25, max_lag_ms=None),
+        [],
+    )
     for is_image in random.permutation([False] * 7 + [True] * 5 * frames):
         if is_image:
             _, t_us, image = next(images)
@@ -74,7 +77,9 @@ def test_a_driver_may_reuse_its_buffers():
 
 def test_late_events_land_in_their_window_or_are_counted():
     segmenter, pixel = Segmenter(stand_in.weights(SURE)), [(0, 0, 1, 1)]
-    patient, hasty = (segmenter.stream(SIZE, frames=False, delay_ms=delay) for delay in (10, 1))
+    patient, hasty = (
+        segmenter.stream(SIZE, frames=False, delay_ms=delay, max_lag_ms=None) for delay in (10, 1)
+    )
     for stream in (patient, hasty):
         stream.add_events(box_events(pixel, 0)), stream.add_events(box_events(pixel, 30_000))
     patient.add_events(box_events(pixel, 24_000))
@@ -164,13 +169,13 @@ def test_memory_is_bounded_while_one_input_stops_and_the_stream_recovers(monkeyp
 
 @pytest.mark.parametrize("names", ["x,y,p,t", "x,y,polarity,timestamp"])
 def test_a_structured_array_is_a_packet(names):
-    stream = Segmenter(stand_in.weights(SURE)).stream(SIZE, frames=False)
+    stream = Segmenter(stand_in.weights(SURE)).stream(SIZE, frames=False, max_lag_ms=None)
     results = stream.add_events(np.rec.fromarrays([EVENTS.x, EVENTS.y, EVENTS.p, EVENTS.t_us], names=names))
     assert [len(result.frame.events) for result in results] == [216] * 4
 
 
 def test_a_stream_is_compiled_when_it_is_opened(traces):
-    stream = Segmenter(stand_in.weights(SURE[:3])).stream(SIZE, frames=False)
+    stream = Segmenter(stand_in.weights(SURE[:3])).stream(SIZE, frames=False, max_lag_ms=None)
     assert traces == [(1, *SIZE, 3)]
     assert len(stream.add_events(EVENTS)[0].found) == 2 and len(traces) == 1
 
@@ -188,7 +193,7 @@ def test_a_slow_stream_answers_what_it_has_time_for_and_never_lags_far(monkeypat
     now_ms, lags = [0.0], []
     monkeypatch.setattr(pace.time, "perf_counter", lambda: now_ms[0] / 1000)
 
-    def follow(frame):
+    def follow(frame, may_wait):
         now_ms[0] += answer_ms
         lags.append(now_ms[0] - frame.window_us[1] / 1000)
 
@@ -199,3 +204,14 @@ def test_a_slow_stream_answers_what_it_has_time_for_and_never_lags_far(monkeypat
         now_ms[0] += 0.4  # The caller has work of its own.
     assert len(lags) + stream.skipped_windows == 799
     assert len(lags) / 799 == pytest.approx(share, abs=0.03) and max(lags) <= 210 + answer_ms
+
+
+def test_while_a_slow_network_works_its_objects_are_moved_on_and_their_age_is_told(monkeypatch):
+    def first_only(self, frame, looks, may_wait):
+        return [self._see(look) for look in looks if look.number == 0]
+
+    monkeypatch.setattr(lookout.Lookout, "__call__", first_only)
+    stream = Segmenter(stand_in.weights(SURE)).stream(SIZE, frames=False, window_ms=25)
+    found = [each.found for each in stream.add_events(EVENTS)]
+    assert [each.age_us for each in found] == [0, 25_000, 50_000, 75_000]
+    assert (found[3].boxes[0] - found[0].boxes[0]).tolist() == [9, 0, 9, 0]  # The flow is 3 pixels a window.
