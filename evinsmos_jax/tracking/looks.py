@@ -91,6 +91,15 @@ class SpanLooks:
         self._last_us: int | None = None
         self._count = self._plain_looks = 0
 
+    @property
+    def _is_sparing(self) -> bool:
+        """Whether looks are of two usual spans and do not overlap, which halves the network's work."""
+        return self._plain_looks >= _PLAIN_LOOKS
+
+    @property
+    def _span_us(self) -> int:
+        return 2 * USUAL_US if self._is_sparing else self._chooser.span_us
+
     def add(self, frame: Frame) -> list[Look]:
         """The looks that this frame's events complete."""
         end_us = frame.window_us[1]
@@ -98,9 +107,9 @@ class SpanLooks:
         self._frames = [*(f for f in self._frames if f.window_us[1] > end_us - 2 * LONGEST_US), frame]
         # In a file, a look waits for the events that complete its last cycle of flicker.
         ready_us, looks = end_us if self._is_live else end_us - MARGIN_US, []
-        while self._next_us + self._chooser.span_us <= ready_us:
+        while self._next_us + self._span_us <= ready_us:
             if self._is_live:
-                self._next_us = end_us - self._chooser.span_us
+                self._next_us = end_us - self._span_us
             looks.append(self._look(self._next_us, end_us))
             if self._is_live:
                 break
@@ -111,36 +120,28 @@ class SpanLooks:
         if self._next_us is None:
             return []
         first_us, end_us, looks = self._frames[0].window_us[0], self._frames[-1].window_us[1], []
-        while self._next_us + self._chooser.span_us <= end_us:
+        while self._next_us + self._span_us <= end_us:
             looks.append(self._look(self._next_us, end_us))
-        start_us = max(end_us - self._chooser.span_us, first_us)
-        if self._last_us is None or start_us > self._last_us + self._chooser.span_us // 4:
+        start_us = max(end_us - self._span_us, first_us)
+        if self._last_us is None or start_us > self._last_us + self._span_us // 4:
             looks.append(self._look(start_us, end_us))
         return looks
 
     def _look(self, start_us: int, latest_us: int) -> Look:
-        span_us = self._chooser.span_us
+        span_us = self._span_us
         reach = start_us - MARGIN_US, start_us + span_us + MARGIN_US
         near = [f.events for f in self._frames if f.window_us[1] > reach[0] and f.window_us[0] < reach[1]]
         events = cleaned(Events.concatenate([part.between(*reach) for part in near]), self._size, None)
         if start_us + span_us <= latest_us:
             self._chooser.observe(events, start_us)
-        # Faster motion leaves no time to spare, and slower is faint, so that each look at it helps.
-        is_plain = USUAL_US <= self._chooser.span_us <= 2 * USUAL_US
-        self._plain_looks = self._plain_looks + 1 if is_plain else 0
-        span_us = min(span_us, self._chooser.span_us, latest_us - start_us)
+        self._plain_looks = self._plain_looks + 1 if self._chooser.is_plain and not self._is_live else 0
+        span_us = min(span_us, self._span_us, latest_us - start_us)
+        hop_us = span_us if self._is_sparing else min(span_us, max(USUAL_US, span_us // 4))
         new_us = span_us if self._last_us is None else min(start_us - self._last_us, span_us)
         self._next_us, self._last_us, self._count = (
-            start_us + self._hop_us(span_us),
+            start_us + hop_us,
             start_us,
             self._count + 1,
         )
         frame = Frame(self._count - 1, (start_us, start_us + span_us), events, None)
         return Look(frame, self._count - 1, float(np.sqrt(new_us / span_us)))
-
-    def _hop_us(self, span_us: int) -> int:
-        """The time from the start of one look to that of the next."""
-        if span_us < USUAL_US:
-            return span_us
-        is_settled = self._plain_looks >= _PLAIN_LOOKS and not self._is_live
-        return max(2 * USUAL_US if is_settled else USUAL_US, span_us // 4)

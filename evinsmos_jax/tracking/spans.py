@@ -24,6 +24,11 @@ class SpanChooser:
     def span_us(self) -> int:
         return round(USUAL_US * 2.0**self._doublings)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether motion is slow enough to stay sharp for two usual spans, and is not faint in them."""
+        return self._doublings == 1 or (self._doublings == 0 and (self._persistence or 0) > TOO_LONG)
+
     def observe(self, events: Events, start_us: int) -> None:
         """Adapts to the span from `start_us`. The first look may shorten it several times over."""
         events = events.between(start_us, start_us + self.span_us)

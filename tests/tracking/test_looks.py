@@ -34,15 +34,14 @@ def test_the_span_settles_where_the_object_goes_about_its_own_size(speed, durati
     travel = np.median([(end - start) / 1000 * speed for start, end in windows[len(windows) // 2 :]])
     assert 3 < travel < 30
     starts, ends = np.transpose(windows)
-    unseen_us = np.where(ends - starts == 25_000, 25_000, 0)  # Only a settled usual span leaves gaps.
-    assert (np.diff(starts) > 0).all() and (starts[1:] <= (ends + unseen_us)[:-1]).all()
+    assert (np.diff(starts) > 0).all() and (starts[1:] <= ends[:-1]).all()  # No time goes unseen.
 
 
-@pytest.mark.parametrize(("is_live", "last_hop_us"), [(False, 50_000), (True, 25_000)])
-def test_steady_motion_in_a_file_is_looked_at_half_as_often(is_live, last_hop_us):
-    windows, _ = spans(circling(0.2, 1500), is_live)
-    hops = np.diff([start for start, _ in windows])
-    assert hops[:6].max() <= 25_000 and np.median(hops[10:]) == last_hop_us
+def test_plain_motion_in_a_file_is_looked_at_half_as_often_but_fast_motion_is_not():
+    plain, fast = (np.array(spans(circling(speed, 1000))[0]) for speed in (0.17, 0.4))
+    assert np.diff(plain[:6, 0]).max() == 25_000
+    assert np.diff(plain[-6:-1, 0]).tolist() == [50_000] * 4 == np.diff(plain[-6:-2]).ravel().tolist()
+    assert np.diff(fast[:, 0]).max() <= 25_000
 
 
 def test_noise_alone_is_looked_at_seldom():
