@@ -26,7 +26,6 @@ COMMANDS = {
     "`export`, safetensors": "export --format=safetensors --out",
     "`export`, StableHLO at 1280x720": "export --format=stablehlo --size=720x1280 --out",
     "`train`, one step of `fast`": f"{_ONE_STEP} --workdir",
-    "The same with `loss.matcher=device`": f"{_ONE_STEP} --config.loss.matcher=device --workdir",
 }
 
 

@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 
 from evinsmos_jax.assignment import solve
-from evinsmos_jax.losses.matcher import match
+from evinsmos_jax.losses.matcher import match, match_by_callback
 
 
 def assert_optimal(costs, valid, chosen):
@@ -38,6 +38,13 @@ def test_match_under_jit_avoids_costs_that_are_not_finite(where):
     valid[0] = False
     chosen = jax.jit(match, static_argnums=2)(costs, valid, where)
     assert_optimal(np.where(np.isfinite(costs), costs, 1e4).astype(float), valid, chosen)
+
+
+def test_only_an_accelerator_calls_back_to_the_host():
+    costs, valid = np.random.default_rng(0).normal(size=(3, 4, 7)).astype(np.float32), np.ones((3, 4), bool)
+    assert_optimal(costs, valid, jax.jit(match_by_callback)(costs, valid))
+    traced = jax.jit(match).trace(costs, valid)
+    assert "callback" in str(traced.jaxpr) and "callback" not in traced.lower().as_text()
 
 
 def test_the_matcher_does_not_load_scipys_solver():
