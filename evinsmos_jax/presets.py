@@ -26,6 +26,7 @@ def paper() -> ConfigDict:
                 "frames": 2,  # The paper's K.
                 "max_objects": 10,
                 "scale": (0.6, 1.5),
+                "crops_at_objects": 0.0,  # The share of the crops that must hold part of an object.
                 "flips": True,
                 "colour_jitter": True,  # With grey and blur.
                 "input_flow_dir": "",  # Flow files for `model.inputs = "image_flow"`. Empty for DIS flow.
@@ -36,6 +37,7 @@ def paper() -> ConfigDict:
                 "benchmark": "",  # Whose protocol to follow on a dataset that records none.
                 "workers": -1,  # Input processes. -1 chooses from the cores and the backend.
                 "scenes": "simple",  # Which built-in scenes: "simple", "wide" or "hard".
+                "mixed_scenes": "",  # With `dir`: built-in scenes of which one joins each clip of a batch.
             },
             "loss": dataclasses.asdict(LossSettings()),
             "train": {
@@ -49,6 +51,8 @@ def paper() -> ConfigDict:
                 "precision": "auto",  # bfloat16 on an accelerator, float32 on a CPU.
                 "remat": False,  # Less memory for more time, with the paper's architecture.
                 "init_from": "",  # A workdir or a safetensors export to fine-tune, or "shipped".
+                "freeze_norms": False,  # Batch norm keeps its statistics.
+                "freeze_flow": False,  # The fast model's layers that make its flow stay as they are.
                 "backbone_file": "",  # ImageNet weights, in place of the download.
                 "log_every": 50,
                 "checkpoint_every": 2_000,

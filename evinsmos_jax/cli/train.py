@@ -32,8 +32,8 @@ def run(args: argparse.Namespace) -> None:
     from evinsmos_jax.training.loop import train_and_evaluate
 
     keep_freed_memory()
-    config = load_config(args.config, args.overrides)
     connect(args.coordinator, args.processes, args.process_id)
+    config = load_config(args.config, args.overrides)
     use_compilation_cache()
     name = re.sub(r"\.py:?", "-", Path(args.config).name).rstrip("-") or config.model.architecture
     train_and_evaluate(config, args.workdir or f"runs/{name}")

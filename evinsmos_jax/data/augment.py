@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import Self
 
 import cv2
@@ -34,13 +35,19 @@ class View:
         crop: tuple[int, int],
         scale: tuple[float, float],
         flips: bool,
+        around: Sequence[int] | None = None,
     ) -> Self:
+        """A view that holds the (row, column) `around`, if that is given."""
         zoom = rng.uniform(*scale)
         axes = []
-        for side, wanted in zip(source, crop, strict=True):
+        for axis, (side, wanted) in enumerate(zip(source, crop, strict=True)):
             scaled = max(round(side * zoom), 1)
             length, step = min(scaled, wanted), side / scaled
-            start = (rng.integers(scaled - length + 1) + 0.5) * step - 0.5
+            first, last = 0, scaled - length
+            if around is not None:
+                held = int((around[axis] + 0.5) / step)
+                first, last = max(held - length + 1, first), min(held, last)
+            start = (rng.integers(first, last + 1) + 0.5) * step - 0.5
             if rng.random() < 0.5 and flips:
                 start, step = start + (length - 1) * step, -step
             axes.append((length, start, step))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jax import Array
-from jaxtyping import Float32, UInt8
+from jaxtyping import Float32, Int32, UInt8
 
 from evinsmos_jax.data.protocol import NO_PROTOCOL, Protocol
 from evinsmos_jax.models.config import ModelConfig
@@ -41,6 +41,8 @@ class Example:
     """How the frame's dataset is scored. None for a dataset of format version 1, which does not say."""
     identities: UInt8[np.ndarray, "H W"] | None = None
     """`labels` with a number for each object that lasts through the sequence, if `labels` has not."""
+    moving_events: Int32[np.ndarray, " E"] | None = None
+    """The flat pixel of each event that is labelled as moving. None if `labels` says which they are."""
 
 
 def resolve_flow_loss(choice: str, model: ModelConfig, has_flow_labels: bool) -> str:

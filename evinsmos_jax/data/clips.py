@@ -25,6 +25,7 @@ class Clips:
         self._dataset = Dataset(data.dir, "train")
         self._frames, self._crop, self._scale = data.frames, tuple(data.crop), tuple(data.scale)
         self._flips, self._jitter = data.flips, data.colour_jitter
+        self._aimed_share = data.crops_at_objects
         protocol = configured_protocol(self._dataset.protocol, data)
         self._min_pixels = protocol.min_object_pixels
         self._motion_kind, self._channels = model.motion_input, model.motion_channels
@@ -59,7 +60,9 @@ class Clips:
         clip = place.clip(self._frames)
         records = [self._dataset.read(member) for member in clip]
         first = records[0]
-        view = View.draw(rng, first.labels.shape, self._crop, self._scale, self._flips)
+        view = View.draw(
+            rng, first.labels.shape, self._crop, self._scale, self._flips, self._aim(rng, first.labels)
+        )
         look = Look.draw(rng, first.image) if self._jitter else None
         seen = np.s_[: view.size[0], : view.size[1]]
 
@@ -79,6 +82,13 @@ class Clips:
             following = records[1].image if in_clip else self._dataset.next_image(place, first)
             for k, source in enumerate((first.image, following)):
                 grey_pair[k][seen] = view.image(as_grey(source))
+
+    def _aim(self, rng: np.random.Generator, labels: np.ndarray) -> list[int] | None:
+        """A pixel of an object for the crop to hold, in `data.crops_at_objects` of the draws."""
+        if not self._aimed_share or rng.random() >= self._aimed_share:
+            return None
+        inside = np.argwhere((labels != 0) & (labels != IGNORED))
+        return rng.choice(inside).tolist() if len(inside) else None
 
     def _areas(self, place: Place) -> list[int]:
         """The pixels of each object that the protocol keeps."""

@@ -115,4 +115,5 @@ class _Examples(Sequence[Example]):
             flow=record.flow,
             protocol=self._protocol,
             identities=record.labels,
+            moving_events=record.moving_events,
         )

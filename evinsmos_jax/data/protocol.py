@@ -47,6 +47,7 @@ BENCHMARKS = {
         # DIMOS measures objects after shrinking to 320x180, but frames before it: 400 pixels become 25.
         Protocol("mousesis_quarter", min_object_pixels=50, min_frame_pixels=25, min_clip_pixels=25),
         Protocol("cdnet"),
+        Protocol("evuav"),
         Protocol("davis2016"),
         Protocol("davis2017", reports_j=False),
     )

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import tensorflow_datasets as tfds
 from etils import epath
-from jaxtyping import Float32, UInt8
+from jaxtyping import Float32, Int32, UInt8
 
 from evinsmos_jax.data.protocol import Protocol
 from evinsmos_jax.errors import InputError
@@ -16,8 +16,8 @@ from evinsmos_jax.events.voxel import voxelize
 from evinsmos_jax.labels import IGNORED
 from evinsmos_jax.recordings.sequence import Frame
 
-FORMAT_VERSION = 2
-"""Of the index. Version 2 added the protocol."""
+FORMAT_VERSION = 3
+"""Of the index. Version 2 added the protocol, and 3 says that records may have `moving_events`."""
 RECORD_VERSION = 1
 """Of the shards."""
 INDEX = "evinsmos.json"
@@ -47,8 +47,13 @@ FEATURES = tfds.features.FeaturesDict(
         "voxel_values": _array(np.float32, None),
         "next_image": _array(np.uint8, None),  # Flat. Empty where the following record holds it.
         "flow": _array(np.float32, None),  # Flat. Empty where there is none.
+        "moving_events": _array(np.int32, None),  # The flat pixel of each event that is labelled as moving.
     }
 )
+_NO_MOVING_EVENTS = tfds.features.FeaturesDict(
+    {"moving_events": FEATURES["moving_events"]}
+).serialize_example({"moving_events": np.zeros(0, np.int32)})
+"""Read before each record, since older ones lack this field. Protocol Buffers keep a key's last value."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,6 +140,7 @@ def encode(frame: Frame, name: str, category: str, size: tuple[int, int], bins: 
     """One record. The grid is kept bit for bit, so that evaluation sees just what prediction sees."""
     cells = voxelize(frame.events, size, frame.window_us, bins).ravel()
     filled = cells != 0
+    moving = frame.events[:0] if frame.events.label is None else frame.events[frame.events.label > 0]
     return FEATURES.serialize_example(
         {
             "sequence": name,
@@ -147,6 +153,7 @@ def encode(frame: Frame, name: str, category: str, size: tuple[int, int], bins: 
             "voxel_values": cells[np.flatnonzero(filled)],
             "next_image": np.zeros(0, np.uint8) if frame.next_image is None else frame.next_image.ravel(),
             "flow": np.zeros(0, np.float32) if frame.flow is None else frame.flow.ravel(),
+            "moving_events": moving.y.astype(np.int32) * size[1] + moving.x,
         }
     )
 
@@ -155,12 +162,14 @@ class Record:
     """One decoded record."""
 
     def __init__(self, data: bytes, bins: int) -> None:
-        self._fields = FEATURES.deserialize_example_np(data)
+        self._fields = FEATURES.deserialize_example_np(_NO_MOVING_EVENTS + data)
         self._bins = bins
         self.image: UInt8[np.ndarray, "H W 3"] = self._fields["image"]
         self.labels: UInt8[np.ndarray, "H W"] = self._fields["labels"]
         self.next_image: UInt8[np.ndarray, "H W 3"] | None = self._unflatten("next_image")
         self.flow: Float32[np.ndarray, "H W 2"] | None = self._unflatten("flow")
+        moving = self._fields["moving_events"]
+        self.moving_events: Int32[np.ndarray, " E"] | None = moving if moving.size else None
 
     def grid(self) -> Float32[np.ndarray, "H W C"]:
         cells = np.zeros(self.labels.size * 2 * self._bins, np.float32)

@@ -17,6 +17,7 @@ from ml_collections import ConfigDict
 
 from evinsmos_jax.buckets import in_bucket, locate
 from evinsmos_jax.data.batch import Batch, Example
+from evinsmos_jax.data.mixing import with_scenes
 from evinsmos_jax.data.protocol import MINIMUMS, NO_PROTOCOL, configured_protocol
 from evinsmos_jax.data.scene_batches import scene_batches
 from evinsmos_jax.data.scene_examples import scene_examples
@@ -60,13 +61,13 @@ def with_minimums(config: ConfigDict, kept: Mapping[str, int]) -> ConfigDict:
 def check_data(config: ConfigDict) -> str:
     """Refuses data that is missing or does not fit the model. Gives words that tell it from other data."""
     data, model = config.data, config.model
+    scenes = data.mixed_scenes if data.dir else data.scenes
+    if (scenes or not data.dir) and (movers := scene_kind(scenes).most_movers) > data.max_objects:
+        raise InputError(
+            f"data.max_objects is {data.max_objects}, but the {scenes} scenes hold up to {movers} "
+            "movers; raise it, and model.queries with it"
+        )
     if not data.dir:
-        movers = len(scene_kind(data.scenes).mover_odds) - 1
-        if movers > data.max_objects:
-            raise InputError(
-                f"data.max_objects is {data.max_objects}, but the {data.scenes} scenes hold up to {movers} "
-                "movers; raise it, and model.queries with it"
-            )
         return "the built-in scenes"
     _require(data.dir, data.prepare_command, model.bins)
     from evinsmos_jax.data.clips import Clips  # Records are imported only when used: TFDS takes seconds.
@@ -89,6 +90,11 @@ def frame_size(config: ConfigDict) -> tuple[int, int]:
     return height, width
 
 
+def has_flow_labels(config: ConfigDict) -> bool:
+    frames = (frame for sequence in _index(config.data.dir, config).sequences for frame in sequence.frames)
+    return any(frame.has_flow and frame.split == "train" for frame in frames)
+
+
 def _sample(path: str) -> tuple["Dataset", list["Record"]]:
     from evinsmos_jax.data.records import Dataset, evenly_spaced
 
@@ -105,6 +111,11 @@ def training_batches(config: ConfigDict, start_step: int) -> Generator[Batch, No
             kind, data.crop, data.frames, model, config.train.batch_size, config.seed, start_step
         )
         return
+    with contextlib.closing(_loaded_batches(config, start_step)) as batches:
+        yield from with_scenes(batches, config, start_step) if data.mixed_scenes else batches
+
+
+def _loaded_batches(config: ConfigDict, start_step: int) -> Generator[Batch, None, None]:
     from evinsmos_jax.data.pipeline import dataset_batches
 
     with contextlib.ExitStack() as stack:

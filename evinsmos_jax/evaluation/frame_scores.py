@@ -80,7 +80,11 @@ def score_frame(example: Example, found: Detection, has_events: bool = False) ->
 
 
 def _event_overlap(example: Example, labels: UInt8[np.ndarray, "H W"]) -> tuple[float, float]:
-    """Each event takes the true and the predicted label of its pixel."""
+    """Each event takes the predicted label of its pixel, and the true one too unless it has its own."""
+    if example.moving_events is not None:
+        hits = np.count_nonzero(labels.take(example.moving_events))
+        marked = example.motion[labels != 0].sum(dtype=np.float64)
+        return float(hits), float(len(example.moving_events) + marked - hits)
     counted = example.labels != IGNORED
     is_true, is_found = (example.labels != 0) & counted, (labels != 0) & counted
     both, either = (

@@ -36,10 +36,15 @@ def format_settings(settings: dict) -> str:
 
 def format_report(report: dict) -> str:
     """A table with a row for each sequence, each category and the whole."""
-    columns = [name for name in METRICS if name in report]
-    parts = [*report["sequences"].items(), *((f"all {k}", v) for k, v in report["categories"].items())]
+    categories = ((f"all {name}", figures) for name, figures in report["categories"].items())
+    return format_rows([*report["sequences"].items(), *categories, ("all", report)])
+
+
+def format_rows(parts: Sequence[tuple[str, dict]]) -> str:
+    """A table of named reports, with a column for each metric that any of them has."""
+    columns = [name for name in METRICS if any(name in figures for _, figures in parts)]
     rows = [["", "frames", *columns]]
-    for name, figures in [*parts, ("all", report)]:
+    for name, figures in parts:
         cells = ["-" if figures.get(column) is None else f"{figures[column]:.2f}" for column in columns]
         rows.append([name, str(figures["frames"]), *cells])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

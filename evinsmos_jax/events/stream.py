@@ -20,16 +20,23 @@ class Events:
 
     Polarity may be given as bool, {0, 1} or {-1, 1}. Unsorted events are sorted. Fractional coordinates
     fall in the pixel that holds them and fractional times are rounded. The arguments are never written to.
+
+    `label`, if it is given, is 0 for each event of the background, and an object's number for its events.
     """
 
-    __slots__ = ("p", "t_us", "x", "y")
+    __slots__ = ("label", "p", "t_us", "x", "y")
     x: UInt16[np.ndarray, " E"]
     y: UInt16[np.ndarray, " E"]
     t_us: Int64[np.ndarray, " E"]
     p: Bool[np.ndarray, " E"]
+    label: Int64[np.ndarray, " E"] | None
 
-    def __init__(self, x: ArrayLike, y: ArrayLike, t_us: ArrayLike, p: ArrayLike) -> None:
+    def __init__(
+        self, x: ArrayLike, y: ArrayLike, t_us: ArrayLike, p: ArrayLike, label: ArrayLike | None = None
+    ) -> None:
         columns = {"x": np.asarray(x), "y": np.asarray(y), "t_us": np.asarray(t_us), "p": np.asarray(p)}
+        if label is not None:
+            columns["label"] = np.asarray(label)
         shapes = {name: column.shape for name, column in columns.items()}
         if len(set(shapes.values())) != 1 or columns["x"].ndim != 1:
             raise InputError(f"events have shapes {shapes}; give four 1-D arrays of one length")
@@ -40,18 +47,22 @@ class Events:
         self.y = _coordinates("y", columns["y"])
         self.t_us = _times(columns["t_us"])
         self.p = _polarities(columns["p"])
+        self.label = None if label is None else _labels(columns["label"])
         if np.any(self.t_us[1:] < self.t_us[:-1]):
             order = np.argsort(self.t_us, kind="stable")
-            self.x, self.y, self.t_us, self.p = self.x[order], self.y[order], self.t_us[order], self.p[order]
+            for name, column in self._columns().items():
+                setattr(self, name, column[order])
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        return {name: column for name in self.__slots__ if (column := getattr(self, name)) is not None}
 
     @classmethod
     def concatenate(cls, parts: Sequence["Events"]) -> Self:
-        """All events of `parts`, which may be none, in time order."""
+        """All events of `parts`, which may be none, in time order. They have labels if all parts do."""
         if not parts:
             return cls([], [], [], [])
-        return cls(
-            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in cls.__slots__}
-        )
+        names = min((part._columns() for part in parts), key=len)
+        return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
     def __len__(self) -> int:
         return len(self.t_us)
@@ -59,8 +70,8 @@ class Events:
     def __getitem__(self, which: slice | Bool[np.ndarray, " E"]) -> Self:
         """The events that a forward slice or a boolean mask selects."""
         part = object.__new__(type(self))
-        for name in self.__slots__:
-            setattr(part, name, getattr(self, name)[which])
+        part.x, part.y, part.t_us, part.p = self.x[which], self.y[which], self.t_us[which], self.p[which]
+        part.label = None if self.label is None else self.label[which]
         return part
 
     def __repr__(self) -> str:
@@ -97,6 +108,14 @@ def _times(values: np.ndarray) -> Int64[np.ndarray, " E"]:
         if not np.isfinite(values).all():
             raise InputError(f"an event has time {values[~np.isfinite(values)][0]}; drop such events")
         values = np.rint(values)
+    return np.ascontiguousarray(values, np.int64)
+
+
+def _labels(values: np.ndarray) -> Int64[np.ndarray, " E"]:
+    if (is_wrong := ~((values >= 0) & (values < 2.0**63) & (np.floor(values) == values))).any():
+        raise InputError(
+            f"an event has the label {values[is_wrong][0]}; give 0 for background, and 1, 2, ... for objects"
+        )
     return np.ascontiguousarray(values, np.int64)
 
 

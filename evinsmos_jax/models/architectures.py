@@ -13,6 +13,10 @@ class Architecture:
     """If not, `model.flow_head` decides."""
     flow_loss_without_labels: str
     """What `loss.flow="auto"` means on data that has no flow labels."""
+    flow_layers: tuple[str, ...]
+    """The modules that alone decide its flow, if it can learn new masks while they are frozen."""
+    fine_tuning_scenes: str
+    """The built-in scenes that keep what it knew while it is fine-tuned, if that is where it learnt."""
     has_backbones: bool
     """Whether it has stages that can start from ImageNet, and be recomputed by `train.remat`."""
     has_cross_modal_features: bool
@@ -33,6 +37,8 @@ ARCHITECTURES = {
         image_is_optional=False,
         always_predicts_flow=False,
         flow_loss_without_labels="photometric",
+        flow_layers=(),
+        fine_tuning_scenes="",
         has_backbones=True,
         has_cross_modal_features=True,
         trains_on_whole_frames=False,
@@ -45,6 +51,11 @@ ARCHITECTURES = {
         image_is_optional=True,
         always_predicts_flow=True,
         flow_loss_without_labels="none",
+        flow_layers=(
+            *("colour", "grey", "change", "events", "stem", "narrow"),
+            *("encode4", "reduce8", "encode8", "reduce16", "encode16", "flow"),
+        ),
+        fine_tuning_scenes="wide",
         has_backbones=False,
         has_cross_modal_features=False,
         trains_on_whole_frames=True,

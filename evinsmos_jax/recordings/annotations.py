@@ -29,9 +29,10 @@ def annotated(sequence: Sequence, masks: Path, flow: Path, images: ImageSource |
         read_mask, last = mask_reader(), 0
         for frame in sequence.frames():
             last = frame.index
+            mask = read_sized(read_mask, mask_files.get(frame.index), sequence.size)
             yield dataclasses.replace(
                 frame,
-                labels=read_sized(read_mask, mask_files.get(frame.index), sequence.size),
+                labels=frame.labels if mask is None else mask,
                 flow=read_sized(read_flo, flow_files.get(frame.index), sequence.size),
             )
         if images is None:  # Only now is the number of windows known.

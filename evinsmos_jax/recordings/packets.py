@@ -70,26 +70,32 @@ def event_packets(
     frames_us: tuple[int, int] | None = None,
     any_order: bool = False,
     from_us: int | None = None,
+    labelled: bool = False,
 ) -> Iterator[Events]:
     """The checked events of an opened file. The frames' size and times fill in what it leaves out.
 
-    Given `from_us`, a format that can seek leaves out most of what comes before.
+    Given `from_us`, a format that can seek leaves out most of what comes before. With `labelled`, the
+    events have the file's labels, if it holds any.
     """
     time_unit = ReadOptions(time_unit=time_unit).time_unit
     size = size or file.size
     latest_us = None
     with refusing(path):
         unit = settle_unit(file, time_unit, frames_us)
-        chunks = file.chunks()
-        if from_us is not None and file.seek:
+        chunks, labels = file.chunks(), None
+        if labelled and file.labels:
+            labels = file.labels()
+        elif from_us is not None and file.seek:
             chunks = file.seek((from_us - 2 * MAX_DISORDER_US) * 1000 / TIME_UNITS_NS[unit])
-        for chunk in _gathered(chunks):
+        for chunk in chunks if labels else _gathered(chunks):
             t_us = to_microseconds(chunk.t, unit)
             if not any_order:
                 latest_us = _check_clock(t_us, t_us[0] if latest_us is None else latest_us)
             if size and chunk.x.dtype.kind in "if" and chunk.y.dtype.kind in "if":
                 _check_not_negative(chunk.x, chunk.y, size)
-            events = Events(x=chunk.x, y=chunk.y, t_us=t_us, p=chunk.p)
+            events = Events(
+                x=chunk.x, y=chunk.y, t_us=t_us, p=chunk.p, label=next(labels) if labels else None
+            )
             if size:
                 events.check_inside(size)
             yield events

@@ -12,6 +12,7 @@ from evinsmos_jax.images import shrink_factor
 from evinsmos_jax.recordings import evimo, parts
 from evinsmos_jax.recordings.annotations import annotated
 from evinsmos_jax.recordings.discovery import annotation_folder, is_evimo, main_file, mention_unused
+from evinsmos_jax.recordings.event_labels import masked_by_events
 from evinsmos_jax.recordings.folders import files_in
 from evinsmos_jax.recordings.formats.contents import EventFile, ImageSource
 from evinsmos_jax.recordings.image_folder import image_list, open_image_folder
@@ -42,7 +43,8 @@ def open_recording(path: str | os.PathLike[str], options: ReadOptions = _DEFAULT
         if file is None or _is_video(file):
             sequence, images = _simulated(file or path, options)
         else:
-            sequence, images = _recorded(file, path if image_list(path) else None, options)
+            by_events = options.labels and not has_mask_files(path, options)
+            sequence, images = _recorded(file, path if image_list(path) else None, options, by_events)
         if images and options.window_ms:
             raise InputError("its frames set the windows, so --window-ms would do nothing; leave it out")
         if not options.no_frames:
@@ -60,6 +62,16 @@ def open_recording(path: str | os.PathLike[str], options: ReadOptions = _DEFAULT
     return dataclasses.replace(
         sequence, name=recording_name(path), frames=frames, length=length, image_names=names
     )
+
+
+def has_mask_files(path: Path, options: ReadOptions) -> bool:
+    """Any file among a recording's masks counts, so that one which is no mask is refused and not missed."""
+    return is_evimo(path) or any(annotation_folder(path, "masks", options.frames).glob("[!.]*"))
+
+
+def has_event_labels(path: Path) -> bool:
+    file = main_file(path)
+    return file is not None and not _is_video(file) and open_event_file(file).labels is not None
 
 
 def recording_name(path: Path) -> str:
@@ -146,7 +158,9 @@ def _simulated(path: Path, options: ReadOptions) -> tuple[Sequence, ImageSource]
     return Sequence("", size, frames, images.count and images.count - 1), images
 
 
-def _recorded(path: Path, folder: Path | None, options: ReadOptions) -> tuple[Sequence, ImageSource | None]:
+def _recorded(
+    path: Path, folder: Path | None, options: ReadOptions, labelled: bool = False
+) -> tuple[Sequence, ImageSource | None]:
     file = open_event_file(path)
     images: ImageSource | None
     if options.frames:
@@ -166,8 +180,12 @@ def _recorded(path: Path, folder: Path | None, options: ReadOptions) -> tuple[Se
     size = _one_size({"the events": file.size, "the frames": frame_size, "--size": options.size})
     images, count = (None, None) if options.no_frames else (images, count)
 
+    labelled = labelled and file.labels is not None
+
     def packets_from(from_us: int | None) -> Iterator[Events]:
-        return event_packets(path, file, options.time_unit, size=size, frames_us=span_us, from_us=from_us)
+        return event_packets(
+            path, file, options.time_unit, size=size, frames_us=span_us, from_us=from_us, labelled=labelled
+        )
 
     def frames() -> Iterator[Frame]:
         if images and not file.size and not options.size:
@@ -175,7 +193,8 @@ def _recorded(path: Path, folder: Path | None, options: ReadOptions) -> tuple[Se
         return parts.recorded_frames(packets_from, images, options)
 
     is_free = images is None and options.window_ms is None
-    return Sequence("", size, frames, count and count - 1, has_free_windows=is_free), images
+    sequence = Sequence("", size, frames, count and count - 1, has_free_windows=is_free)
+    return masked_by_events(sequence) if labelled else sequence, images
 
 
 def _delayed(source: ImageSource, delay_us: int) -> ImageSource:

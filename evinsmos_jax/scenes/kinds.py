@@ -31,6 +31,10 @@ class SceneKind:
     hard: bool = False
     """Adds what real sensors show and `wild` scenes seldom do: see `hard_cases.py`."""
 
+    @property
+    def most_movers(self) -> int:
+        return len(self.mover_odds) - 1
+
 
 MARGIN_SHARE = 0.1
 

@@ -52,6 +52,12 @@ def check_config(config: ConfigDict) -> None:
         raise InputError(f"model.attention_heads is {heads}; give three numbers that divide {channels}")
     if train.remat and not model.traits.has_backbones:
         raise InputError("train.remat is for the paper's architecture; raise train.accumulate instead")
+    if train.freeze_flow and not (model.traits.flow_layers and train.freeze_norms and not train.weight_decay):
+        raise InputError(
+            "train.freeze_flow needs the fast model, train.freeze_norms and no train.weight_decay"
+        )
+    if data.crops_at_objects > 1:
+        raise InputError(f"data.crops_at_objects is {data.crops_at_objects}; give a share, from 0 to 1")
     if train.warmup_fraction >= 1:
         raise InputError(f"train.warmup_fraction is {train.warmup_fraction}; give less than 1")
     if data.max_objects > model.queries:

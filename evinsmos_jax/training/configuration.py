@@ -7,7 +7,7 @@ import difflib
 import inspect
 import logging
 import runpy
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.weights import load_weights
 from evinsmos_jax.presets import PRESETS, flatten
+from evinsmos_jax.training import fine_tuning
 from evinsmos_jax.training.config_checks import CROP_SIDES
 
 log = logging.getLogger(__name__)
@@ -53,6 +54,8 @@ def load_config(source: str, overrides: Sequence[str] = ()) -> ConfigDict:
         config.data.max_objects = config.model.queries
     if given.get("data.dir") and "data.crop" not in given and source in ("", *PRESETS):
         config.data.crop = _fitting_crop(config)
+    if given.get("data.dir") and config.train.init_from and source in ("", *PRESETS):
+        _use_fine_tuning_recipe(config, given)
     return config
 
 
@@ -80,6 +83,14 @@ def _inherit_threshold(config: ConfigDict) -> None:
             InputError
         ):  # A resumed run needs no source, and a new one refuses it later.
             config.model.threshold = load_weights(config.train.init_from).config.threshold
+
+
+def _use_fine_tuning_recipe(config: ConfigDict, given: Collection[str]) -> None:
+    changes = {key: value for key, value in fine_tuning.recipe(config).items() if key not in given}
+    config.update_from_flattened_dict(changes)
+    if "train.freeze_flow" in changes and (config.train.weight_decay or not config.train.freeze_norms):
+        changes["train.freeze_flow"] = config.train.freeze_flow = False  # Either would move the flow anyway.
+    log.info("Fine-tuning with %s", ", ".join(f"{key}={value!r}" for key, value in changes.items()))
 
 
 def _fitting_crop(config: ConfigDict) -> tuple[int, ...]:

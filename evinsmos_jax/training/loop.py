@@ -18,7 +18,7 @@ from evinsmos_jax.data.batch import Example
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.weights import Weights
-from evinsmos_jax.training import hosts
+from evinsmos_jax.training import fine_tuning, hosts
 from evinsmos_jax.training.config_checks import check_config
 from evinsmos_jax.training.cpu_step import CpuStep
 from evinsmos_jax.training.monitor import Monitor, score
@@ -54,12 +54,16 @@ def train_and_evaluate(config: ConfigDict, workdir: str | os.PathLike) -> Weight
             state = stack.enter_context(store.open()) if store else blank_state(config)
         state = hosts.from_first(state)
         if state.step < config.train.steps:
-            return _train(config, replicate(state), examples, store, folder)
-        log.info("%s has reached step %d, so there is nothing to train", folder, state.step)
-        weights = weights_of(config, state)
+            weights = _train(config, replicate(state), examples, store, folder)
+        else:
+            log.info("%s has reached step %d, so there is nothing to train", folder, state.step)
+            weights = weights_of(config, state)
+            with hosts.together():
+                if store and examples:
+                    score(int(state.step), weights, examples)
         with hosts.together():
-            if store and examples:
-                score(int(state.step), weights, examples)
+            if store and config.train.init_from and config.data.dir:
+                fine_tuning.compare(config, weights, examples)
         return weights
 
 

@@ -35,16 +35,18 @@ def make_step(config: ConfigDict, devices: list[jax.Device] | None = None) -> St
     objects, parts = config.data.max_objects, config.train.accumulate
     decay = optax.add_decayed_weights(config.train.weight_decay)
 
+    frozen = model.traits.flow_layers if config.train.freeze_flow else ()
+    mutable = [] if config.train.freeze_norms else ["batch_stats"]
+
     def loss(params: dict, statistics: dict, batch: Batch) -> tuple[Array, tuple[dict, dict[str, Array]]]:
-        variables = {"params": params, "batch_stats": statistics}
+        kept = {name: jax.lax.stop_gradient(params[name]) for name in frozen}
+        variables = {"params": params | kept, "batch_stats": statistics}
         settings = replace(configured, flow=resolve_flow_loss(configured.flow, model, batch.flow is not None))
         flow = settings.flow != "none"
-        outputs, updated = module.apply(
-            variables, batch.image, batch.motion, flow=flow, mutable="batch_stats"
-        )
+        outputs, updated = module.apply(variables, batch.image, batch.motion, flow=flow, mutable=mutable)
         terms = loss_terms(outputs, batch, objects, settings)
         total = sum(terms.values(), jnp.zeros(()))
-        return total, (updated["batch_stats"], terms | {"loss": total})
+        return total, (updated.get("batch_stats", statistics), terms | {"loss": total})
 
     def gradients(state: TrainState, batch: Batch) -> tuple[Packed, Packed, dict[str, Array]]:
         """The gradient, the new batch statistics and the loss terms of one pass over a batch."""

@@ -1,4 +1,4 @@
-"""Finds a user's recordings with their masks, and splits them by sequence."""
+"""Finds a user's recordings with their labels, and holds some out."""
 
 import dataclasses
 import functools
@@ -6,33 +6,33 @@ import logging
 from collections.abc import Collection
 from pathlib import Path
 
-from evinsmos_jax.data.prepare.shards import Job
+from evinsmos_jax.data.prepare.shards import Job, is_labelled
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.recordings.annotations import SUFFIXES
 from evinsmos_jax.recordings.discovery import annotation_folder, find_recordings, is_evimo
 from evinsmos_jax.recordings.options import STEP_MS, ReadOptions
 from evinsmos_jax.recordings.sequence import Sequence
-from evinsmos_jax.recordings.sources import open_recording, recording_name
+from evinsmos_jax.recordings.sources import has_event_labels, has_mask_files, open_recording, recording_name
 
 _log = logging.getLogger(__name__)
 
 
 def find_jobs(source: Path, options: ReadOptions, held_out: Collection[str] | None) -> list[Job]:
-    """One job for each recording. By default every fifth with masks, counted from the last, is held out."""
+    """One job for each recording.
+
+    By default every fifth with labels, counted from the last, is held out, or the end of the only one.
+    """
     recordings = [(recording_name(path), path) for path in find_recordings(source)]
-    labelled = [name for name, path in recordings if _has_masks(path, options)]
+    labelled = [name for name, path in recordings if has_mask_files(path, options) or has_event_labels(path)]
     if not labelled:
         raise InputError(
-            f"{source} has no recording with masks; put indexed PNGs in a masks/ folder beside each"
+            f"{source} has no recording with masks; put indexed PNGs in a masks/ folder beside each, "
+            "or a `label` for each event in its file"
         )
     if options.frames and len(recordings) > 1:
         raise InputError(f"--frames={options.frames} fits one recording, but {source} has {len(recordings)}")
-    if held_out is None:
-        held_out = labelled[:0:-5]
-        if not held_out:
-            _log.warning(
-                "There is no eval split: splits are by sequence, and only %s has masks.", labelled[0]
-            )
+    by_time = held_out is None and len(labelled) == 1
+    held_out = labelled[:0:-5] if held_out is None else held_out
     for name in held_out:
         if name not in labelled:
             raise InputError(
@@ -47,12 +47,16 @@ def find_jobs(source: Path, options: ReadOptions, held_out: Collection[str] | No
         )
         files = [path, *beside, *filter(None, [options.frames])]
         jobs.append(Job(name, "eval" if name in held_out else "train", opener, files, settings=settings))
-    return jobs
+    return [_split_by_time(job) if by_time and job.name in labelled else job for job in jobs]
 
 
-def _has_masks(recording: Path, options: ReadOptions) -> bool:
-    """Any file among its masks counts, so that one which is no mask is refused and not missed."""
-    return is_evimo(recording) or any(annotation_folder(recording, "masks", options.frames).glob("[!.]*"))
+def _split_by_time(job: Job) -> Job:
+    """The job with its last fifth of labelled frames for evaluation, if it has at least two."""
+    labelled = [frame.index for frame in job.open().frames() if is_labelled(frame)]
+    if len(labelled) < 2:
+        _log.warning("There is no eval split, since %s has under two labelled frames.", job.name)
+        return job
+    return dataclasses.replace(job, split="eval", train_frames=tuple(labelled[: 4 * len(labelled) // 5]))
 
 
 def _unread(path: Path, options: ReadOptions) -> Sequence:

@@ -43,6 +43,10 @@ class Job:
     settings: str = ""
     """Whatever else decides the result."""
 
+    @functools.cached_property
+    def train_set(self) -> frozenset[int]:
+        return frozenset(self.train_frames)
+
 
 def write_shards(
     job: Job, fingerprint: str, work: epath.Path, bins: int, window_fraction: float, report: Report
@@ -106,13 +110,17 @@ def _shard_writer(path: str) -> Iterator[Callable[[bytes], None]]:
         raise
 
 
+def is_labelled(frame: Frame) -> bool:
+    return frame.labels is not None and bool((frame.labels != IGNORED).any())
+
+
 def _worth_storing(frames: Iterable[Frame]) -> Iterator[Frame | None]:
     """Each frame, or None if no clip can reach it. A next image that the next record holds is left out."""
 
     def select() -> Iterator[Frame | None]:
         last_labelled = None
         for frame in frames:
-            if frame.labels is not None and (frame.labels != IGNORED).any():
+            if is_labelled(frame):
                 last_labelled = frame.index
                 yield frame
             elif last_labelled is not None and frame.index - last_labelled < schema.MAX_CLIP:
@@ -136,5 +144,5 @@ def _describe(frame: Frame, job: Job, size: tuple[int, int]) -> StoredFrame:
     if frame.labels is None:
         return StoredFrame(int(frame.index), CONTEXT, [], False)
     areas = np.bincount(frame.labels[frame.labels != 0])[:IGNORED]
-    split = "train" if frame.index in job.train_frames else job.split
+    split = "train" if frame.index in job.train_set else job.split
     return StoredFrame(int(frame.index), split, areas[areas > 0].tolist(), frame.flow is not None)

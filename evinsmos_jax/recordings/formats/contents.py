@@ -68,3 +68,5 @@ class EventFile:
     """Whether the format itself fixes microseconds, so that no person can have got the unit wrong."""
     seek: Callable[[float], Iterator[Columns]] | None = None
     """Gives the chunks from about this time on, in the file's own unit, without reading the rest."""
+    labels: Callable[[], Iterator[np.ndarray]] | None = None
+    """Gives the object's number of each event, for each of `chunks` in turn."""

@@ -37,6 +37,8 @@ def open_file(path: Path) -> EventFile:
         locations = {name: arrays[name].name for name in tables.find_arrays(arrays)}
         for location in locations.values():
             _check_readable(file[location])
+        label_names = tables.find_labels(arrays)
+        beside = {name: arrays[name].name for name in label_names if name in arrays}
         offset_us = np.int64(np.asarray(file.get("t_offset", 0)).item())
         group = next(iter(arrays.values())).parent
         size, frames = _size(file), _frames(path, group)
@@ -54,7 +56,13 @@ def open_file(path: Path) -> EventFile:
                 wide = np.float64 if chunk.t.dtype.kind == "f" else np.int64
                 yield chunk._replace(t=chunk.t.astype(wide) + offset_us) if offset_us else chunk
 
-    return EventFile(chunks, unit, size, frames, seek=chunks)
+    def labels() -> Iterator[np.ndarray]:
+        with _opened(path) as file:
+            for location in beside.values():
+                _check_readable(file[location])
+            yield from tables.label_chunks({name: file[at] for name, at in (locations | beside).items()})
+
+    return EventFile(chunks, unit, size, frames, seek=chunks, labels=labels if label_names else None)
 
 
 def _size(file: h5py.File) -> tuple[int, int] | None:
@@ -113,7 +121,8 @@ def _find_events(path: Path, file: h5py.File) -> dict[str, h5py.Dataset]:
 
     def note(location: str) -> None:
         group, _, name = location.rpartition("/")
-        if (tables.event_names([name]) or tables.role(name)) and isinstance(file[location], h5py.Dataset):
+        is_wanted = tables.event_names([name]) or tables.role(name) or tables.is_label_name(name)
+        if is_wanted and isinstance(file[location], h5py.Dataset):
             groups[group][name] = file[location]
 
     file.visit(note)

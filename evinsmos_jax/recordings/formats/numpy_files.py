@@ -30,11 +30,16 @@ def open_file(path: Path) -> EventFile:
         with _arrays(path) as arrays:
             yield from tables.array_chunks(arrays, from_time)
 
+    def labels() -> Iterator[np.ndarray]:
+        with _arrays(path) as arrays:
+            yield from tables.label_chunks(arrays)
+
     with _arrays(path) as arrays:
         unit = tables.array_unit(arrays)
         if path.is_dir():
             return EventFile(chunks, "s", _evimo2_size(path), seek=chunks)
-        return EventFile(chunks, unit, seek=chunks if path.suffix.lower() == ".npy" else None)
+        seek = chunks if path.suffix.lower() == ".npy" else None
+        return EventFile(chunks, unit, seek=seek, labels=labels if tables.find_labels(arrays) else None)
 
 
 @contextlib.contextmanager
@@ -53,6 +58,9 @@ def _arrays(path: Path) -> Iterator[dict[str, Any]]:
             archive = stack.enter_context(zipfile.ZipFile(path))
             members = {name.removesuffix(".npy"): name for name in archive.namelist()}
             wanted = {name: _in_archive(archive, members[name]) for name in tables.event_names(members)}
+            for name in tables.label_names(members) if wanted else ():
+                with contextlib.suppress(InputError):  # A pickle or a picture is no label of events.
+                    wanted[name] = _in_archive(archive, members[name])
             # The other members are only named, for the error: they may be pickles or huge.
             yield wanted or dict.fromkeys(members)
 

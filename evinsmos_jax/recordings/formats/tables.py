@@ -44,6 +44,7 @@ _FILLERS = {
     "coordinate",
     "addr",
 }
+_LABEL_NAMES = (("label", "labels"), ("instance", "instance_id", "track_id", "name"))
 _TABLE_NAMES = ("events", "ev", "arr_0")
 # The positions of t, x, y and p in `t x y p`, `x y t p` and `x y p t`.
 _ORDERS = ((0, 1, 2, 3), (2, 0, 1, 3), (3, 0, 1, 2))
@@ -73,6 +74,29 @@ def find_names(names: Iterable[str]) -> list[str] | None:
         if len(candidates) > 1:
             raise InputError(f"{' and '.join(map(repr, candidates))} could each be {column}; keep one")
     return [candidates[0] for candidates in found.values()]
+
+
+def is_label_name(name: str) -> bool:
+    return any(name.casefold() in words for words in _LABEL_NAMES)
+
+
+def label_names(names: Iterable[str]) -> list[str]:
+    """Those of `names` that label each event: whether it moves, which object it belongs to, or both."""
+    by_word = {name.casefold(): name for name in names}
+    moving, instance = ([by_word[word] for word in words if word in by_word][:1] for words in _LABEL_NAMES)
+    is_vague = not moving and instance == [by_word.get("name")]  # Alone, `name` could mean anything.
+    return [] if is_vague else moving + instance
+
+
+def object_numbers(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """The columns of `label_names` as one. An event that moves and has no instance belongs to object 1."""
+    if any(column.dtype.kind not in "biuf" for column in columns):
+        raise InputError(
+            "its events' labels are not numbers; give 0 for background, and 1, 2, ... for objects"
+        )
+    return (
+        columns[0] if len(columns) == 1 else np.where(columns[0] > 0, np.maximum(columns[1], 1), columns[0])
+    )
 
 
 def named_unit(name: str) -> str | None:
@@ -148,3 +172,19 @@ def array_chunks(arrays: Mapping[str, Any], from_time: float | None = None) -> I
         read(0, CHUNK_EVENTS)  # Settles the order of unnamed columns.
         first = bisect.bisect_left(range(count), from_time, key=lambda row: read(row, 1).t[0])
     return (read(start, CHUNK_EVENTS) for start in range(first, count, CHUNK_EVENTS))
+
+
+def find_labels(arrays: Mapping[str, Any]) -> list[str]:
+    """The fields of the events' table that label them, or else the arrays beside it with a row for each."""
+    events = arrays[find_arrays(arrays)[0]]
+    beside = [name for name in arrays if arrays[name].shape in (events.shape[:1], (events.shape[0], 1))]
+    return label_names(events.dtype.names or ()) or label_names(beside)
+
+
+def label_chunks(arrays: Mapping[str, Any]) -> Iterator[np.ndarray]:
+    """The labels of each of the chunks that `array_chunks` gives from the start."""
+    events, names = arrays[find_arrays(arrays)[0]], find_labels(arrays)
+    for start in range(0, events.shape[0], CHUNK_EVENTS):
+        rows = slice(start, start + CHUNK_EVENTS)
+        table = events[rows] if names[0] in (events.dtype.names or ()) else None
+        yield object_numbers([arrays[name][rows].ravel() if table is None else table[name] for name in names])

@@ -35,18 +35,29 @@ class _Header:
     """Values in a line."""
     order: Sequence[int] | None = None
     """The positions of t, x, y and p, if a header names them."""
+    labels: Sequence[int] = ()
+    """The positions of the columns that label each event."""
     time_unit: str | None = None
     size: tuple[int, int] | None = None
 
 
 def open_file(path: Path) -> EventFile:
-    def chunks() -> Iterator[Columns]:
+    def blocks(wanted: Sequence[int] | None) -> Iterator[list[np.ndarray]]:
         with refusing(path, "UTF-8 text", UnicodeError), path.open(encoding="utf-8-sig") as file:
-            yield from _chunks(file, header)
+            yield from _blocks(file, dataclasses.replace(header, order=wanted))
+
+    def chunks() -> Iterator[Columns]:
+        order = header.order and range(4)
+        for columns in blocks(header.order):
+            order = order or tables.find_order(np.stack(columns, axis=1))
+            yield Columns(*(columns[position] for position in order))
+
+    def labels() -> Iterator[np.ndarray]:
+        return map(tables.object_numbers, blocks(header.labels))
 
     with refusing(path, "UTF-8 text", UnicodeError), path.open(encoding="utf-8-sig") as file:
         header = _read_header(file)
-    return EventFile(chunks, header.time_unit, header.size)
+    return EventFile(chunks, header.time_unit, header.size, labels=labels if header.labels else None)
 
 
 def _read_header(file: io.TextIOBase) -> _Header:
@@ -87,6 +98,7 @@ def _name_columns(header: _Header, headings: list[str]) -> None:
         fits = len(names) == header.width
         if found := tables.find_names(names) if fits else None:
             header.order = [names.index(name) for name in found]
+            header.labels = [names.index(name) for name in tables.label_names(names)]
             header.time_unit = tables.named_unit(found[0]) or header.time_unit
             return
         heads_the_table = line is headings[-1] and not _COMMENT.match(line.lstrip())
@@ -128,16 +140,15 @@ def _read_line(file: io.TextIOBase) -> str:
     return line
 
 
-def _chunks(file: io.TextIOBase, header: _Header) -> Iterator[Columns]:
+def _blocks(file: io.TextIOBase, header: _Header) -> Iterator[list[np.ndarray]]:
     for _ in range(header.lines):
         _read_line(file)
-    order, first_line = header.order, header.lines + 1
+    first_line = header.lines + 1
     while block := file.read(_BLOCK) + _read_line(file):
         columns = _parse(block, header.delimiter, header) or _parse_untidy(block, header, first_line)
         first_line += block.count("\n")
         if columns:
-            order = order or tables.find_order(np.stack(columns, axis=1))
-            yield Columns(*(columns if header.order else (columns[position] for position in order)))
+            yield columns
 
 
 def _parse(block: str, delimiter: str, header: _Header) -> list[np.ndarray] | None:
