@@ -26,7 +26,7 @@ def paper() -> ConfigDict:
                 "frames": 2,  # The paper's K.
                 "max_objects": 10,
                 "scale": (0.6, 1.5),
-                "crops_at_objects": 0.0,  # The share of the crops that must hold part of an object.
+                "crops_at_events": 0.0,  # The share of the crops that must hold a place where events crowd.
                 "flips": True,
                 "colour_jitter": True,  # With grey and blur.
                 "input_flow_dir": "",  # Flow files for `model.inputs = "image_flow"`. Empty for DIS flow.

@@ -23,6 +23,7 @@ MAY_IMPORT = {
     "losses": {"models", "data"},
     "inference": {"events", "recordings", "models"},
     "tracking": {"events", "recordings", "models", "inference"},
+    "refinement": {"events", "inference", "tracking"},
     "results": {"events", "tracking"},
     "segmenter": {"events", "recordings", "models", "inference", "tracking"},
     "evaluation": {"events", "recordings", "models", "data", "inference", "tracking", "results"},

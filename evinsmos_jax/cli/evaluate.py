@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evinsmos_jax.allocator import keep_freed_memory
-from evinsmos_jax.cli import model_options
+from evinsmos_jax.cli import model_options, refine_options
 from evinsmos_jax.cli.recording_options import parse_size
 from evinsmos_jax.errors import InputError
 
@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-tracking", action="store_true", help="score frame by frame alone, in half the time")
     add("--batch-size", type=int, metavar="N", help="frames at a time (default: 1 a CPU, 4 an accelerator)")
     add("--input-flow-dir", metavar="DIR", help="flow files for an image and flow model; '' for DIS flow")
+    refine_options.add_arguments(parser)
     protocol = parser.add_argument_group("protocol (default: the dataset's)").add_argument
     protocol("--min-frame-pixels", type=int, metavar="N", help="skip frames with fewer object pixels")
     protocol("--min-object-pixels", type=int, metavar="N", help="count smaller objects as background")
@@ -51,6 +52,12 @@ def run(args: argparse.Namespace) -> None:
 
     keep_freed_memory()
     use_compilation_cache()
+    is_tracked = not (args.no_tracking or args.count or args.data in _SCENES)  # Those leave no sequences.
+    if args.refine and not is_tracked:
+        raise InputError(
+            "--refine is for tracked sequences; give a dataset, without --count or --no-tracking"
+        )
+    refine = refine_options.refiner(args)
     with contextlib.ExitStack() as outputs:
         draft = outputs.enter_context(new_path(args.out))
         add_to_coco = None
@@ -74,11 +81,20 @@ def run(args: argparse.Namespace) -> None:
                 "lower --min-frame-pixels or choose other frames"
             )
         tables = [format_report(report)]
-        if not (args.no_tracking or args.count or args.data in _SCENES):  # Those leave no sequences to track.
+        if is_tracked:
             progress = tqdm(examples, "tracking", unit="frame", disable=None, leave=False)
-            tracked = evaluate_tracked(weights, progress, report["settings"])
+            tracked = evaluate_tracked(weights, progress, report["settings"], refine) | {
+                "refined": args.refine
+            }
             report |= {"HOTA": tracked["HOTA"], "IDF1": tracked["IDF1"], "tracked": tracked}
-            tables = ["Frame by frame", tables[0], "", "Tracked, as `predict` does", format_report(tracked)]
+            command = "predict --refine" if args.refine else "predict"
+            tables = [
+                "Frame by frame",
+                tables[0],
+                "",
+                f"Tracked, as `{command}` does",
+                format_report(tracked),
+            ]
         draft.write_text(json.dumps(report, indent=2, allow_nan=False) + "\n")
     skipped = len(examples) - report["frames"]
     print("\n".join(tables))

@@ -4,13 +4,14 @@ import argparse
 import dataclasses
 import logging
 import math
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evinsmos_jax.allocator import keep_freed_memory
-from evinsmos_jax.cli import model_options, recording_options
+from evinsmos_jax.cli import model_options, recording_options, refine_options
 from evinsmos_jax.errors import InputError
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--input-flow-dir", metavar="DIR", help="000000.flo, ... for an image and flow model; '' for DIS flow"
     )
+    refine_options.add_arguments(parser)
     recording_options.add_arguments(parser)
 
 
@@ -75,10 +77,10 @@ def run(args: argparse.Namespace) -> None:
         simulated_pixels=weights.config.traits.working_pixels,
     )
     segmenter = Segmenter(weights, threshold=args.threshold, with_flow=args.flow)
-    jobs, failed = _jobs(args), []
+    jobs, failed, refine = _jobs(args), [], refine_options.refiner(args)
     for source, out in jobs.items():
         try:
-            _predict(segmenter, source, options, out, args)
+            _predict(segmenter, refine, source, options, out, args)
         except InputError as error:
             if len(jobs) == 1:
                 raise
@@ -91,7 +93,7 @@ def run(args: argparse.Namespace) -> None:
 def _jobs(args: argparse.Namespace) -> dict[Path, Path]:
     """Each recording, and the folder for its results."""
     from evinsmos_jax.recordings.discovery import find_recordings
-    from evinsmos_jax.recordings.sources import recording_name
+    from evinsmos_jax.recordings.sources import result_folders
 
     found = find_recordings(args.input) if args.input.is_dir() else [args.input]
     if len(found) == 1:
@@ -100,11 +102,7 @@ def _jobs(args: argparse.Namespace) -> dict[Path, Path]:
         raise InputError(
             f"--frames and --input-flow-dir fit one recording, but {args.input} has {len(found)}"
         )
-    names = list(map(recording_name, found))
-    return {
-        path: args.out / (name if names.count(name) == 1 else path.name)
-        for path, name in zip(found, names, strict=True)
-    }
+    return result_folders(found, args.out)
 
 
 def _check_flow_files(args: argparse.Namespace, weights: "Weights") -> None:
@@ -118,11 +116,23 @@ def _check_flow_files(args: argparse.Namespace, weights: "Weights") -> None:
         )
 
 
-def _predict(
-    segmenter: "Segmenter", source: Path, options: "ReadOptions", out: Path, args: argparse.Namespace
-) -> None:
+def _with_progress(results: Iterator["Tracked"], length: int | None, is_slow: bool) -> Iterable["Tracked"]:
+    """A bar on a terminal. A log gets a line now and then, if the work is slow."""
     from tqdm import tqdm
 
+    on_terminal = sys.stderr.isatty()
+    shown = {"disable": not (on_terminal or is_slow), "mininterval": 0.1 if on_terminal else 10}
+    return tqdm(results, total=length, unit="frame", leave=False, **shown)
+
+
+def _predict(
+    segmenter: "Segmenter",
+    refine: Callable[["Tracked"], "Tracked"],
+    source: Path,
+    options: "ReadOptions",
+    out: Path,
+    args: argparse.Namespace,
+) -> None:
     from evinsmos_jax.recordings.images import read_flo
     from evinsmos_jax.recordings.refusals import refusing
     from evinsmos_jax.recordings.sources import open_recording
@@ -137,13 +147,14 @@ def _predict(
         with refusing(source):
             input_flow = read_flow if args.input_flow_dir else None
             tracked = segmenter.track(recording, args.window_fraction, input_flow=input_flow)
-            yield from tqdm(tracked, total=recording.length, unit="frame", disable=None, leave=False)
+            yield from _with_progress(map(refine, tracked), recording.length, is_slow=args.refine)
 
     about = {
         "source": source.resolve().name,
         "threshold": segmenter.threshold,
         "window_fraction": args.window_fraction,
         "start_s": args.start,
+        "refined": args.refine,
     }
     written = write_results(out, results(), about, args.event_labels, recording.image_names)
     seconds = time.perf_counter() - started

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import cv2
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -10,7 +11,7 @@ from evinsmos_jax.data.batch import Batch, resolve_flow_loss
 from evinsmos_jax.data.inputs import StoredMotion
 from evinsmos_jax.data.protocol import configured_protocol
 from evinsmos_jax.data.records import Dataset, Place
-from evinsmos_jax.data.schema import CONTEXT, MAX_CLIP
+from evinsmos_jax.data.schema import CONTEXT, MAX_CLIP, Record
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.images import as_grey
 from evinsmos_jax.labels import IGNORED, renumber
@@ -25,7 +26,7 @@ class Clips:
         self._dataset = Dataset(data.dir, "train")
         self._frames, self._crop, self._scale = data.frames, tuple(data.crop), tuple(data.scale)
         self._flips, self._jitter = data.flips, data.colour_jitter
-        self._aimed_share = data.crops_at_objects
+        self._aimed_share = data.crops_at_events
         protocol = configured_protocol(self._dataset.protocol, data)
         self._min_pixels = protocol.min_object_pixels
         self._motion_kind, self._channels = model.motion_input, model.motion_channels
@@ -60,9 +61,7 @@ class Clips:
         clip = place.clip(self._frames)
         records = [self._dataset.read(member) for member in clip]
         first = records[0]
-        view = View.draw(
-            rng, first.labels.shape, self._crop, self._scale, self._flips, self._aim(rng, first.labels)
-        )
+        view = View.draw(rng, first.labels.shape, self._crop, self._scale, self._flips, self._aim(rng, first))
         look = Look.draw(rng, first.image) if self._jitter else None
         seen = np.s_[: view.size[0], : view.size[1]]
 
@@ -83,12 +82,18 @@ class Clips:
             for k, source in enumerate((first.image, following)):
                 grey_pair[k][seen] = view.image(as_grey(source))
 
-    def _aim(self, rng: np.random.Generator, labels: np.ndarray) -> list[int] | None:
-        """A pixel of an object for the crop to hold, in `data.crops_at_objects` of the draws."""
+    def _aim(self, rng: np.random.Generator, record: Record) -> tuple[int, int] | None:
+        """A pixel for the crop to hold, in `data.crops_at_events` of the draws.
+
+        It lies where events crowd: on an object, or on something that could be mistaken for one.
+        """
         if not self._aimed_share or rng.random() >= self._aimed_share:
             return None
-        inside = np.argwhere((labels != 0) & (labels != IGNORED))
-        return rng.choice(inside).tolist() if len(inside) else None
+        counts = record.grid() @ np.ones(2 * self._dataset.bins, np.float32)
+        crowding = (counts * np.square(cv2.blur(np.sqrt(counts), (5, 5)))).ravel().cumsum(dtype=float)
+        if not crowding[-1]:
+            return None
+        return divmod(int(np.searchsorted(crowding, rng.uniform(0, crowding[-1]))), counts.shape[1])
 
     def _areas(self, place: Place) -> list[int]:
         """The pixels of each object that the protocol keeps."""

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -43,7 +44,7 @@ def _joined(clips: Batch, scenes: Batch, factor: int) -> Batch:
     """The scenes bring only the targets that the clips have."""
     height, width = clips.labels.shape[1:]
 
-    def join(own: Array | None, added: Array, rows_axis: int) -> Array | None:
+    def join(own: Any, added: Any, rows_axis: int) -> Array | None:
         if own is None:
             return None
         for axis, length in ((rows_axis, height), (rows_axis + 1, width)):

@@ -1,7 +1,7 @@
 """Scores a dataset's sequences as `predict` would give them: tracked, with evidence added up over time."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import jax
 import numpy as np
@@ -24,7 +24,12 @@ from evinsmos_jax.tracking.recording import track_frames
 _WINDOW_US = 25_000  # Tracking goes by the ratios of times, so any length will do.
 
 
-def evaluate_tracked(weights: Weights, examples: Iterable[Example], settings: dict) -> dict:
+def evaluate_tracked(
+    weights: Weights,
+    examples: Iterable[Example],
+    settings: dict,
+    refine: Callable[[Tracked], Tracked] = lambda result: result,
+) -> dict:
     """A report like that of `evaluate`, with `HOTA` and `IDF1`, under that report's `settings`.
 
     The examples of each sequence must come together and in order. Frames that the protocol skips are
@@ -35,7 +40,8 @@ def evaluate_tracked(weights: Weights, examples: Iterable[Example], settings: di
     scores, identities, reports_j = [], {}, True
     for name, sequence in itertools.groupby(examples, lambda example: example.sequence):
         overlaps = []
-        for whole, (_, found, track_ids) in _track(network, sequence):
+        for whole, result in _track(network, sequence):
+            _, found, track_ids = refine(result)
             reports_j = not whole.protocol or whole.protocol.reports_j
             for example in apply_protocol([whole], *minimums):
                 detection = Detection(found.labels, found.scores, found.masks)

@@ -13,6 +13,9 @@ from evinsmos_jax.labels import IGNORED
 from evinsmos_jax.tracking.sightings import Sighting
 from evinsmos_jax.tracking.tracker import Track
 
+IMAGE_MARGIN = 2
+"""Pixels around a mask whose events are the object's, since an edge fires on both of its sides."""
+
 
 class Placed(NamedTuple):
     """An object in one look."""
@@ -81,8 +84,9 @@ def _label_events(looks: list[list[_Labelled]], has_image: bool, events: Events)
     turns = np.searchsorted(events.t_us, [look[0].placed.sighting.t_us for look in looks]).tolist()
     for look, first, last in zip(looks, [0, 0, *turns[1:]], [*turns[1:], len(events)], strict=False):
         for label, placed in look if last > first else []:
-            # An edge fires on both of its sides, and masks from events alone are the less exact.
-            near, distance = _near(events[first:last], placed, 2 if has_image else 2 * placed.sighting.stride)
+            # Masks from events alone are the less exact.
+            margin = IMAGE_MARGIN if has_image else 2 * placed.sighting.stride
+            near, distance = _near(events[first:last], placed, margin)
             is_closer = distance < distances[first + near]
             taken = first + near[is_closer]
             labels[taken], distances[taken] = label, distance[is_closer]

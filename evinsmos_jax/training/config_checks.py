@@ -56,8 +56,8 @@ def check_config(config: ConfigDict) -> None:
         raise InputError(
             "train.freeze_flow needs the fast model, train.freeze_norms and no train.weight_decay"
         )
-    if data.crops_at_objects > 1:
-        raise InputError(f"data.crops_at_objects is {data.crops_at_objects}; give a share, from 0 to 1")
+    if data.crops_at_events > 1:
+        raise InputError(f"data.crops_at_events is {data.crops_at_events}; give a share, from 0 to 1")
     if train.warmup_fraction >= 1:
         raise InputError(f"train.warmup_fraction is {train.warmup_fraction}; give less than 1")
     if data.max_objects > model.queries:

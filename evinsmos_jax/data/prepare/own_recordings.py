@@ -3,51 +3,80 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
+from evinsmos_jax.data.prepare.model_labels import LISTING, open_model_labelled
 from evinsmos_jax.data.prepare.shards import Job, is_labelled
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.recordings.annotations import SUFFIXES
 from evinsmos_jax.recordings.discovery import annotation_folder, find_recordings, is_evimo
 from evinsmos_jax.recordings.options import STEP_MS, ReadOptions
 from evinsmos_jax.recordings.sequence import Sequence
-from evinsmos_jax.recordings.sources import has_event_labels, has_mask_files, open_recording, recording_name
+from evinsmos_jax.recordings.sources import (
+    has_event_labels,
+    has_mask_files,
+    open_recording,
+    recording_name,
+    result_folders,
+)
 
 _log = logging.getLogger(__name__)
 
 
-def find_jobs(source: Path, options: ReadOptions, held_out: Collection[str] | None) -> list[Job]:
-    """One job for each recording.
+def find_jobs(
+    source: Path, options: ReadOptions, held_out: Collection[str] | None, results: Path | None = None
+) -> list[Job]:
+    """One job for each recording, with its own labels, or else with those that `predict` put in `results`.
 
     By default every fifth with labels, counted from the last, is held out, or the end of the only one.
     """
-    recordings = [(recording_name(path), path) for path in find_recordings(source)]
-    labelled = [name for name, path in recordings if has_mask_files(path, options) or has_event_labels(path)]
+    paths = find_recordings(source)
+    if options.frames and len(paths) > 1:
+        raise InputError(f"--frames={options.frames} fits one recording, but {source} has {len(paths)}")
+    if results:
+        folders = result_folders(paths, results)
+        jobs = [_model_labelled_job(path, options, folders[path]) for path in paths]
+    else:
+        jobs = [_job(path, options) for path in paths]
+    labelled = [job.name for job in jobs if job.open is not _unread]
+    if not labelled and results:
+        raise InputError(f"{results} has no results for {source}; give the --out of `evinsmos predict`")
     if not labelled:
         raise InputError(
             f"{source} has no recording with masks; put indexed PNGs in a masks/ folder beside each, "
             "or a `label` for each event in its file"
         )
-    if options.frames and len(recordings) > 1:
-        raise InputError(f"--frames={options.frames} fits one recording, but {source} has {len(recordings)}")
-    by_time = held_out is None and len(labelled) == 1
+    if held_out is None and len(labelled) == 1:
+        return [_split_by_time(job) if job.name in labelled else job for job in jobs]
     held_out = labelled[:0:-5] if held_out is None else held_out
     for name in held_out:
         if name not in labelled:
             raise InputError(
                 f"--eval names {name!r}, but the recordings with masks are {', '.join(labelled)}"
             )
+    return [dataclasses.replace(job, split="eval") if job.name in held_out else job for job in jobs]
 
-    jobs, settings = [], repr(dataclasses.replace(options, window_ms=options.window_ms or STEP_MS))
-    for name, path in recordings:
-        opener = functools.partial(open_recording if name in labelled else _unread, path, options)
-        beside = (
-            [] if is_evimo(path) else [annotation_folder(path, kind, options.frames) for kind in SUFFIXES]
-        )
-        files = [path, *beside, *filter(None, [options.frames])]
-        jobs.append(Job(name, "eval" if name in held_out else "train", opener, files, settings=settings))
-    return [_split_by_time(job) if by_time and job.name in labelled else job for job in jobs]
+
+def _job(path: Path, options: ReadOptions) -> Job:
+    has_labels = has_mask_files(path, options) or has_event_labels(path)
+    opener = functools.partial(open_recording, path, options) if has_labels else _unread
+    beside = [] if is_evimo(path) else [annotation_folder(path, kind, options.frames) for kind in SUFFIXES]
+    return _training_job(path, options, opener, beside)
+
+
+def _model_labelled_job(path: Path, options: ReadOptions, results: Path) -> Job:
+    has_labels = (results / LISTING).is_file()
+    opener = functools.partial(open_model_labelled, path, options, results) if has_labels else _unread
+    return _training_job(path, options, opener, [results / LISTING, results / "masks"])
+
+
+def _training_job(
+    path: Path, options: ReadOptions, opener: Callable[[], Sequence], labels: list[Path]
+) -> Job:
+    files = [path, *labels, *filter(None, [options.frames])]
+    settings = repr(dataclasses.replace(options, window_ms=options.window_ms or STEP_MS))
+    return Job(recording_name(path), "train", opener, files, settings=settings)
 
 
 def _split_by_time(job: Job) -> Job:
@@ -59,6 +88,6 @@ def _split_by_time(job: Job) -> Job:
     return dataclasses.replace(job, split="eval", train_frames=tuple(labelled[: 4 * len(labelled) // 5]))
 
 
-def _unread(path: Path, options: ReadOptions) -> Sequence:
+def _unread() -> Sequence:
     """Stands for a recording without masks, of which nothing would be stored."""
-    return Sequence(path.name, (1, 1), lambda: iter(()))
+    return Sequence("", (1, 1), lambda: iter(()))
