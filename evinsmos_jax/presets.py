@@ -28,6 +28,7 @@ def paper() -> ConfigDict:
                 "scale": (0.6, 1.5),
                 "crops_at_events": 0.0,  # The share of the crops that must hold a place where events crowd.
                 "flips": True,
+                "upside_down": True,  # Whether the flips include vertical ones.
                 "colour_jitter": True,  # With grey and blur.
                 "input_flow_dir": "",  # Flow files for `model.inputs = "image_flow"`. Empty for DIS flow.
                 # A number in place of None overrides the dataset's protocol.

@@ -1,8 +1,6 @@
 """Train a model, or resume the run in a workdir."""
 
 import argparse
-import re
-from pathlib import Path
 
 from evinsmos_jax.allocator import keep_freed_memory
 
@@ -27,13 +25,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from evinsmos_jax.compilation_cache import use_compilation_cache
-    from evinsmos_jax.training.configuration import load_config
+    from evinsmos_jax.training.configuration import default_workdir, load_config
     from evinsmos_jax.training.hosts import connect
     from evinsmos_jax.training.loop import train_and_evaluate
 
     keep_freed_memory()
     connect(args.coordinator, args.processes, args.process_id)
-    config = load_config(args.config, args.overrides)
+    config = load_config(args.config, args.overrides, args.workdir or "")
     use_compilation_cache()
-    name = re.sub(r"\.py:?", "-", Path(args.config).name).rstrip("-") or config.model.architecture
-    train_and_evaluate(config, args.workdir or f"runs/{name}")
+    train_and_evaluate(config, args.workdir or default_workdir(args.config, config))

@@ -34,10 +34,10 @@ class View:
         source: tuple[int, ...],
         crop: tuple[int, int],
         scale: tuple[float, float],
-        flips: bool,
+        flips: tuple[bool, bool],
         around: Sequence[int] | None = None,
     ) -> Self:
-        """A view that holds the (row, column) `around`, if that is given."""
+        """A view that holds the (row, column) `around`, if that is given. `flips` allows each axis one."""
         zoom = rng.uniform(*scale)
         axes = []
         for axis, (side, wanted) in enumerate(zip(source, crop, strict=True)):
@@ -48,7 +48,7 @@ class View:
                 held = int((around[axis] + 0.5) / step)
                 first, last = max(held - length + 1, first), min(held, last)
             start = (rng.integers(first, last + 1) + 0.5) * step - 0.5
-            if rng.random() < 0.5 and flips:
+            if rng.random() < 0.5 and flips[axis]:
                 start, step = start + (length - 1) * step, -step
             axes.append((length, start, step))
         return cls(*zip(*axes, strict=True))

@@ -25,7 +25,7 @@ class Clips:
         data, model = config.data, ModelConfig(**config.model)
         self._dataset = Dataset(data.dir, "train")
         self._frames, self._crop, self._scale = data.frames, tuple(data.crop), tuple(data.scale)
-        self._flips, self._jitter = data.flips, data.colour_jitter
+        self._flips, self._jitter = (data.flips and data.upside_down, data.flips), data.colour_jitter
         self._aimed_share = data.crops_at_events
         protocol = configured_protocol(self._dataset.protocol, data)
         self._min_pixels = protocol.min_object_pixels

@@ -21,7 +21,7 @@ class Events:
     Polarity may be given as bool, {0, 1} or {-1, 1}. Unsorted events are sorted. Fractional coordinates
     fall in the pixel that holds them and fractional times are rounded. The arguments are never written to.
 
-    `label`, if it is given, is 0 for each event of the background, and an object's number for its events.
+    `label`, if it is given, is each event's object number, or 0 or less for the background.
     """
 
     __slots__ = ("label", "p", "t_us", "x", "y")
@@ -112,11 +112,11 @@ def _times(values: np.ndarray) -> Int64[np.ndarray, " E"]:
 
 
 def _labels(values: np.ndarray) -> Int64[np.ndarray, " E"]:
-    if (is_wrong := ~((values >= 0) & (values < 2.0**63) & (np.floor(values) == values))).any():
+    if (is_wrong := ~((np.abs(values) < 2.0**63) & (np.floor(values) == values))).any():
         raise InputError(
             f"an event has the label {values[is_wrong][0]}; give 0 for background, and 1, 2, ... for objects"
         )
-    return np.ascontiguousarray(values, np.int64)
+    return np.maximum(values.astype(np.int64), 0)
 
 
 def _polarities(values: np.ndarray) -> Bool[np.ndarray, " E"]:

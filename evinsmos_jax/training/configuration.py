@@ -6,8 +6,9 @@ import dataclasses
 import difflib
 import inspect
 import logging
+import re
 import runpy
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +27,11 @@ from evinsmos_jax.training.config_checks import CROP_SIDES
 log = logging.getLogger(__name__)
 
 
-def load_config(source: str, overrides: Sequence[str] = ()) -> ConfigDict:
+def load_config(source: str, overrides: Sequence[str] = (), workdir: str | None = None) -> ConfigDict:
     """`source` is a preset's name, `FILE.py`, `FILE.py:ARGUMENT` or empty. A file is a program that is run.
 
-    Empty stands for the model of `train.init_from`, or else for the fast preset.
+    Empty stands for the model of `train.init_from`, or else for the fast preset. Fine-tuning that has begun
+    in `workdir`, where empty stands for the default one, keeps its recipe.
     """
     given = dict(map(_split, overrides))
     if not source:
@@ -55,8 +57,14 @@ def load_config(source: str, overrides: Sequence[str] = ()) -> ConfigDict:
     if given.get("data.dir") and "data.crop" not in given and source in ("", *PRESETS):
         config.data.crop = _fitting_crop(config)
     if given.get("data.dir") and config.train.init_from and source in ("", *PRESETS):
-        _use_fine_tuning_recipe(config, given)
+        fine_tuning.use_recipe(
+            config, given, workdir if workdir is None else workdir or default_workdir(source, config)
+        )
     return config
+
+
+def default_workdir(source: str, config: ConfigDict) -> str:
+    return "runs/" + (re.sub(r"\.py:?", "-", Path(source).name).rstrip("-") or config.model.architecture)
 
 
 def _split(override: str) -> tuple[str, str]:
@@ -83,14 +91,6 @@ def _inherit_threshold(config: ConfigDict) -> None:
             InputError
         ):  # A resumed run needs no source, and a new one refuses it later.
             config.model.threshold = load_weights(config.train.init_from).config.threshold
-
-
-def _use_fine_tuning_recipe(config: ConfigDict, given: Collection[str]) -> None:
-    changes = {key: value for key, value in fine_tuning.recipe(config).items() if key not in given}
-    config.update_from_flattened_dict(changes)
-    if "train.freeze_flow" in changes and (config.train.weight_decay or not config.train.freeze_norms):
-        changes["train.freeze_flow"] = config.train.freeze_flow = False  # Either would move the flow anyway.
-    log.info("Fine-tuning with %s", ", ".join(f"{key}={value!r}" for key, value in changes.items()))
 
 
 def _fitting_crop(config: ConfigDict) -> tuple[int, ...]:

@@ -1,12 +1,13 @@
 """The recipe that adapts a trained model to a dataset, and the table of what it gained and lost."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import jax
 from ml_collections import ConfigDict
 
+from evinsmos_jax.buckets import locate
 from evinsmos_jax.data import mixing, source
 from evinsmos_jax.data.batch import Example
 from evinsmos_jax.data.scene_examples import scene_examples
@@ -16,13 +17,27 @@ from evinsmos_jax.evaluation.report import format_rows
 from evinsmos_jax.models.config import ModelConfig
 from evinsmos_jax.models.weights import Weights, load_weights
 from evinsmos_jax.scenes.kinds import scene_kind
+from evinsmos_jax.training.workdir import resumed_settings
 
 log = logging.getLogger(__name__)
 
 _SCORED_SCENES = 32
 
 
-def recipe(config: ConfigDict) -> dict[str, Any]:
+def use_recipe(config: ConfigDict, given: Collection[str], workdir: str | None) -> None:
+    """Sets each key of the recipe that is not `given`. A run that resumes in `workdir` keeps what it had."""
+    values = _recipe(config)
+    # Of many machines, only the first need have the workdir, and all must agree.
+    if workdir and jax.process_count() == 1 and (recorded := resumed_settings(locate(workdir))):
+        values = {key: recorded[key] for key in values if key in recorded}
+    values = {key: tuple(v) if isinstance(v, list) else v for key, v in values.items() if key not in given}
+    config.update_from_flattened_dict(values)
+    if "train.freeze_flow" in values and (config.train.weight_decay or not config.train.freeze_norms):
+        values["train.freeze_flow"] = config.train.freeze_flow = False  # Either would move the flow anyway.
+    log.info("Fine-tuning with %s", ", ".join(f"{key}={value!r}" for key, value in values.items()))
+
+
+def _recipe(config: ConfigDict) -> dict[str, Any]:
     """The values that suit fine-tuning this model on `data.dir`, by dotted key."""
     traits = ModelConfig(**config.model).traits
     scenes = traits.fine_tuning_scenes
@@ -30,11 +45,13 @@ def recipe(config: ConfigDict) -> dict[str, Any]:
     can_freeze_flow = bool(traits.flow_layers) and config.loss.flow in ("auto", "none")
     return {
         "data.mixed_scenes": scenes if holds_scenes else "",
+        "data.scale": (0.8, 1.25),
+        "data.upside_down": False,
         "train.freeze_norms": True,  # Two clips say little about a whole dataset's statistics.
         "train.freeze_flow": can_freeze_flow and not source.has_flow_labels(config),
         "train.steps": 600,
         "train.batch_size": max(jax.device_count(), 2) * config.train.accumulate,
-        "train.learning_rate": min(config.train.learning_rate, 3e-4),
+        "train.learning_rate": min(config.train.learning_rate, 5e-4),
     }
 
 

@@ -39,7 +39,7 @@ def make_step(config: ConfigDict, devices: list[jax.Device] | None = None) -> St
     mutable = [] if config.train.freeze_norms else ["batch_stats"]
 
     def loss(params: dict, statistics: dict, batch: Batch) -> tuple[Array, tuple[dict, dict[str, Array]]]:
-        kept = {name: jax.lax.stop_gradient(params[name]) for name in frozen}
+        kept = {name: jax.lax.stop_gradient(layer) for name, layer in params.items() if name in frozen}
         variables = {"params": params | kept, "batch_stats": statistics}
         settings = replace(configured, flow=resolve_flow_loss(configured.flow, model, batch.flow is not None))
         flow = settings.flow != "none"

@@ -124,12 +124,16 @@ class Workdir:
         }
 
 
+def resumed_settings(folder: epath.Path) -> dict:
+    """The settings of the run that would resume in this folder, by dotted key. Empty if there is none."""
+    resumes = (folder / _RECORD).exists() and saved_steps(folder / CHECKPOINTS)
+    return _read_record(folder / _RECORD) if resumes else {}
+
+
 def kept_minimums(folder: epath.Path) -> dict[str, int]:
-    """The `TRAINING_MINIMUMS` of the run that would resume in this folder. Empty if there is none."""
-    if not (folder / _RECORD).exists() or not saved_steps(folder / CHECKPOINTS):
-        return {}
-    recorded = _read_record(folder / _RECORD)
-    return {key: recorded.get(f"data.{key}", 0) for key in TRAINING_MINIMUMS}
+    """The `TRAINING_MINIMUMS` among the `resumed_settings`."""
+    recorded = resumed_settings(folder)
+    return {key: recorded.get(f"data.{key}", 0) for key in TRAINING_MINIMUMS if recorded}
 
 
 def _read_record(path: epath.Path) -> dict:

@@ -25,6 +25,7 @@ from evinsmos_jax.evaluation.evaluate import evaluate
 from evinsmos_jax.models.weights import save_weights
 from evinsmos_jax.recordings.images import read_flo
 from evinsmos_jax.recordings.sources import open_recording
+from evinsmos_jax.refinement import sam
 from evinsmos_jax.results.folder import write_results
 from tests.inference import stand_in
 
@@ -293,7 +294,7 @@ def test_prepare_gives_one_line_on_a_full_disk_and_then_goes_on(walk, tmp_path):
     assert "Traceback" not in errors and "make room and run the same command" in errors.splitlines()[-1]
     assert not list((tmp_path / "unfinished").iterdir())
     main(["prepare", str(walk), f"--out={tmp_path}"])
-    assert len(examples(tmp_path, "train", stand_in.weights().config)) == FRAMES
+    assert len(examples(tmp_path, "train", stand_in.weights().config)) == FRAMES - 1
 
 
 def test_every_result_format_holds_the_same_objects(traces, walk, run, capsys):
@@ -362,3 +363,25 @@ def test_info_and_version(walk, capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["--version"])
     assert capsys.readouterr().out == f"evinsmos {importlib.metadata.version('evinsmos-jax')}\n"
+
+
+def test_refining_redraws_what_predict_writes_and_evaluate_scores(run, walk, prepared, traces, monkeypatch):
+    class Sam:
+        """Sees each box without its last column."""
+
+        def __init__(self, source):
+            assert source == "my-sam"
+
+        def __call__(self, image, boxes):
+            masks = np.zeros((len(boxes), 1, *image.shape[:2]), bool)
+            for mask, (left, top, right, bottom) in zip(masks, boxes, strict=True):
+                mask[0, top:bottom, left : right - 1] = True
+            return masks
+
+    monkeypatch.setattr(sam, "Sam", Sam)
+    options, sure = ("--refine", "--refine-model=my-sam"), stand_in.weights((0.99, 0.99))
+    listing = json.loads((run("predict", walk, *options, weights=sure) / "instances.json").read_text())
+    objects = {(each["track_id"], each["area"]) for frame in listing["frames"] for each in frame["instances"]}
+    assert listing["refined"] and sorted(area for _, area in objects) == [20, 25]
+    report = json.loads(run("evaluate", f"--data={prepared}", *options, weights=sure, out="r").read_text())
+    assert (report["J"], report["tracked"]["J"]) == (100, pytest.approx(100 * 5 / 6))

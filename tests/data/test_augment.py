@@ -8,7 +8,7 @@ from evinsmos_jax.data.augment import Look, View
 def draw(seed):
     rng = np.random.default_rng(seed)
     source, crop = tuple(rng.integers(1, 100, 2).tolist()), tuple(rng.integers(1, 100, 2).tolist())
-    return source, crop, View.draw(rng, source, crop, (0.6, 1.5), flips=True)
+    return source, crop, View.draw(rng, source, crop, (0.6, 1.5), flips=(True, True))
 
 
 def positions(size):
@@ -42,7 +42,7 @@ def test_labels_and_grids_stay_within_half_a_pixel_of_the_image(seed):
 @pytest.mark.parametrize("seed", range(20))
 def test_flow_still_points_to_where_a_pixel_went(seed):
     rng = np.random.default_rng(seed)
-    view = View.draw(rng, (80, 90), (48, 48), (0.6, 1.5), flips=True)
+    view = View.draw(rng, (80, 90), (48, 48), (0.6, 1.5), flips=(True, True))
     shift = rng.uniform(-5, 5, 2).astype(np.float32)
     first, second = view.image(positions((80, 90))), view.image(positions((80, 90)) - shift)
     flow = view.flow(np.broadcast_to(shift, (80, 90, 2)))
@@ -55,8 +55,20 @@ def test_all_four_flips_occur_unless_switched_off():
         views = (View.draw(np.random.default_rng(s), (9, 9), (9, 9), (1, 1), flips) for s in range(40))
         return {view.step for view in views}
 
-    assert signs(True) == {(1, 1), (1, -1), (-1, 1), (-1, -1)}
-    assert signs(False) == {(1, 1)}
+    assert signs((True, True)) == {(1, 1), (1, -1), (-1, 1), (-1, -1)}
+    assert signs((False, True)) == {(1, 1), (1, -1)}
+    assert signs((False, False)) == {(1, 1)}
+
+
+@pytest.mark.parametrize("pixel", [(0, 0), (79, 89), (31, 2)])
+def test_a_view_holds_the_pixel_that_it_is_drawn_around(pixel):
+    marked = np.zeros((80, 90), bool)
+    marked[pixel] = True
+    views = [
+        View.draw(np.random.default_rng(s), (80, 90), (16, 24), (1, 2), (True, True), pixel)
+        for s in range(50)
+    ]
+    assert all(view.nearest(marked).any() for view in views)
 
 
 def test_looks_keep_missing_images_zero_and_grey_images_grey():

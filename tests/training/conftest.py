@@ -17,6 +17,7 @@ _STEPS = {}
 
 def _step_compiled_once(config):
     key = config.model.queries, config.loss.flow, config.model.architecture, config.model.width
+    key += config.train.freeze_norms, config.train.freeze_flow, config.data.mixed_scenes
     return _STEPS.setdefault(key, step.make_step(config))
 
 

@@ -66,11 +66,20 @@ def test_eval_names_the_held_out_sequences(tmp_path):
         run(tmp_path / "mine", f"--out={tmp_path / 'other'}", "--eval", "d")
 
 
+@pytest.mark.parametrize(("options", "splits"), [([], {"train": 8, "eval": 2}), (["--eval"], {"train": 10})])
+def test_a_single_recording_is_split_by_time(tmp_path, options, splits):
+    t_us = np.arange(0, 250_000, 1000)
+    np.savez(tmp_path / "walk.npz", x=t_us % 37, y=t_us % 23, t_us=t_us, p=t_us % 3 > 0, label=t_us % 7 == 0)
+    run(tmp_path / "walk.npz", f"--out={tmp_path / 'out'}", "--size=24x40", *options)
+    frames = Dataset(tmp_path / "out", "train").places[0].sequence.frames
+    assert [each.split for each in frames] == [split for split, count in splits.items() for _ in range(count)]
+
+
 def test_a_rerun_notices_a_changed_mask_but_not_its_own_output(tmp_path):
     write_folder(tmp_path)
     for _ in range(2):
         run(tmp_path, f"--out={tmp_path / 'out'}")
-    assert len(Dataset(tmp_path / "out", "train")) == 2
+    assert len(Dataset(tmp_path / "out", "train")) == 1
     save(tmp_path / "masks/f1.png", frame(1).labels, indexed=True)
     with pytest.raises(InputError, match="made from other files"):
         run(tmp_path, f"--out={tmp_path / 'out'}")
