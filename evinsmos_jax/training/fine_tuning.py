@@ -45,11 +45,12 @@ def _recipe(config: ConfigDict) -> dict[str, Any]:
     can_freeze_flow = bool(traits.flow_layers) and config.loss.flow in ("auto", "none")
     return {
         "data.mixed_scenes": scenes if holds_scenes else "",
-        "data.scale": (0.8, 1.25),
+        "data.scale": (0.9, 1.1),
+        "data.colour_jitter": False,
         "data.upside_down": False,
         "train.freeze_norms": True,  # Two clips say little about a whole dataset's statistics.
         "train.freeze_flow": can_freeze_flow and not source.has_flow_labels(config),
-        "train.steps": 600,
+        "train.steps": 800,
         "train.batch_size": max(jax.device_count(), 2) * config.train.accumulate,
         "train.learning_rate": min(config.train.learning_rate, 5e-4),
     }
