@@ -6,7 +6,7 @@ import logging
 import math
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -127,7 +127,7 @@ def _with_progress(results: Iterator["Tracked"], length: int | None, is_slow: bo
 
 def _predict(
     segmenter: "Segmenter",
-    refine: Callable[["Tracked"], "Tracked"],
+    refine: refine_options.Refiner,
     source: Path,
     options: "ReadOptions",
     out: Path,
@@ -147,7 +147,7 @@ def _predict(
         with refusing(source):
             input_flow = read_flow if args.input_flow_dir else None
             tracked = segmenter.track(recording, args.window_fraction, input_flow=input_flow)
-            yield from _with_progress(map(refine, tracked), recording.length, is_slow=args.refine)
+            yield from _with_progress(refine(tracked), recording.length, is_slow=args.refine)
 
     about = {
         "source": source.resolve().name,

@@ -2,13 +2,15 @@
 
 import argparse
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from evinsmos_jax.errors import InputError
 
 if TYPE_CHECKING:
     from evinsmos_jax.tracking.follower import Tracked
+
+Refiner = Callable[[Iterable["Tracked"]], Iterator["Tracked"]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,12 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--refine-model", metavar="DIR", help="a local copy of SAM 2.1 (default: tiny, from Hugging Face)")
 
 
-def refiner(args: argparse.Namespace) -> Callable[["Tracked"], "Tracked"]:
-    """What to do with each tracked result, which without `--refine` is nothing."""
+def refiner(args: argparse.Namespace) -> Refiner:
+    """What to do with a recording's tracked results, which without `--refine` is nothing."""
     if not args.refine:
         if args.refine_model:
             raise InputError("--refine-model does nothing alone; add --refine")
-        return lambda result: result
+        return iter
     from evinsmos_jax.refinement.refiner import refine
     from evinsmos_jax.refinement.sam import Sam
 

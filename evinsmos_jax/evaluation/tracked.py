@@ -21,6 +21,7 @@ from evinsmos_jax.tracking.foreground import Seen
 from evinsmos_jax.tracking.looks import FrameLooks, Look
 from evinsmos_jax.tracking.recording import track_frames
 
+_Refiner = Callable[[Iterable[Tracked]], Iterator[Tracked]]
 _WINDOW_US = 25_000  # Tracking goes by the ratios of times, so any length will do.
 
 
@@ -28,7 +29,7 @@ def evaluate_tracked(
     weights: Weights,
     examples: Iterable[Example],
     settings: dict,
-    refine: Callable[[Tracked], Tracked] = lambda result: result,
+    refine: _Refiner = iter,
 ) -> dict:
     """A report like that of `evaluate`, with `HOTA` and `IDF1`, under that report's `settings`.
 
@@ -40,8 +41,7 @@ def evaluate_tracked(
     scores, identities, reports_j = [], {}, True
     for name, sequence in itertools.groupby(examples, lambda example: example.sequence):
         overlaps = []
-        for whole, result in _track(network, sequence):
-            _, found, track_ids = refine(result)
+        for whole, (_, found, track_ids) in _track(network, sequence, refine):
             reports_j = not whole.protocol or whole.protocol.reports_j
             for example in apply_protocol([whole], *minimums):
                 detection = Detection(found.labels, found.scores, found.masks)
@@ -55,7 +55,9 @@ def evaluate_tracked(
     return report
 
 
-def _track(network: CompiledNetwork, sequence: Iterator[Example]) -> Iterator[tuple[Example, Tracked]]:
+def _track(
+    network: CompiledNetwork, sequence: Iterator[Example], refine: _Refiner
+) -> Iterator[tuple[Example, Tracked]]:
     first, waiting = next(sequence), {}
     size = first.image.shape[0], first.image.shape[1]
 
@@ -73,7 +75,7 @@ def _track(network: CompiledNetwork, sequence: Iterator[Example]) -> Iterator[tu
         return Seen(look, network.evidence(example.image, example.motion, look.number))
 
     follower = Follower(size, network.threshold_odds, look_ahead=True, with_flow=False)
-    for result in track_frames(frames(), FrameLooks(size), see, follower):
+    for result in refine(track_frames(frames(), FrameLooks(size), see, follower)):
         yield waiting.pop(result.frame.index), result
 
 

@@ -4,10 +4,14 @@ import pytest
 from evinsmos_jax import Events, InputError
 from evinsmos_jax.inference.instances import Instances
 from evinsmos_jax.recordings.sequence import Frame
-from evinsmos_jax.refinement.refiner import refine
+from evinsmos_jax.refinement.refiner import refine as refine_all
 from evinsmos_jax.tracking.follower import Tracked
 
 SIZE = (200, 300)
+
+
+def refine(result, guesser):
+    return next(refine_all([result], guesser))
 
 
 def box(left, top, right, bottom):
@@ -16,7 +20,7 @@ def box(left, top, right, bottom):
     return mask
 
 
-def tracked(*masks, has_image=True):
+def tracked(*masks, has_image=True, index=0):
     """Each pixel of the image holds its own row and half its column."""
     rows, columns = np.indices(SIZE)
     image = np.dstack([rows, columns // 2, columns % 2]).astype(np.uint8) if has_image else None
@@ -24,7 +28,11 @@ def tracked(*masks, has_image=True):
     found = Instances(
         labels, np.linspace(0.9, 0.8, len(masks)), velocities=np.tile([1000, 0], (len(masks), 1))
     )
-    return Tracked(Frame(0, (0, 40_000), Events([], [], [], []), image), found, 5 + np.arange(len(masks)))
+    return Tracked(
+        Frame(index, (1000 * index, 1000 * index + 40_000), Events([], [], [], []), image),
+        found,
+        5 + np.arange(len(masks)),
+    )
 
 
 def guessing(*guesses):
@@ -76,3 +84,15 @@ def test_an_empty_frame_needs_no_guess_and_events_alone_are_refused():
     assert len(refine(tracked(), None).found) == 0
     with pytest.raises(InputError, match="refining needs frames"):
         refine(tracked(OURS, has_image=False), None)
+
+
+@pytest.mark.parametrize(
+    ("scrap", "index", "is_completed"),
+    [(box(110, 90, 115, 95), 2, True), (box(110, 90, 115, 95), 20, False), (box(10, 10, 15, 15), 2, False)],
+    ids=["soon after", "long after", "elsewhere"],
+)
+def test_a_scrap_of_an_object_is_completed_from_its_last_mask(scrap, index, is_completed):
+    guesser = guessing([WHOLE])
+    _, later = refine_all([tracked(OURS), tracked(scrap, index=index)], guesser)
+    np.testing.assert_array_equal(later.found.masks, [WHOLE if is_completed else scrap])
+    assert (guesser.boxes == [[102, 80, 152, 112]]) == is_completed  # It moves a pixel a frame.
