@@ -1,6 +1,8 @@
 """EV-UAV: the shipped weights, fine-tuned on real events of tiny drones, with a recipe for two CPU cores.
 
 python train.py --config=configs/evuav.py
+
+It takes under 20 minutes. docs/model-card.md has its score.
 """
 
 from ml_collections import ConfigDict
