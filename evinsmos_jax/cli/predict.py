@@ -93,7 +93,7 @@ def run(args: argparse.Namespace) -> None:
 def _jobs(args: argparse.Namespace) -> dict[Path, Path]:
     """Each recording, and the folder for its results."""
     from evinsmos_jax.recordings.discovery import find_recordings
-    from evinsmos_jax.recordings.sources import result_folders
+    from evinsmos_jax.recordings.sources import recording_name
 
     found = find_recordings(args.input) if args.input.is_dir() else [args.input]
     if len(found) == 1:
@@ -102,7 +102,11 @@ def _jobs(args: argparse.Namespace) -> dict[Path, Path]:
         raise InputError(
             f"--frames and --input-flow-dir fit one recording, but {args.input} has {len(found)}"
         )
-    return result_folders(found, args.out)
+    names = list(map(recording_name, found))
+    return {
+        path: args.out / (name if names.count(name) == 1 else path.name)
+        for path, name in zip(found, names, strict=True)
+    }
 
 
 def _check_flow_files(args: argparse.Namespace, weights: "Weights") -> None:

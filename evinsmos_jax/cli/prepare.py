@@ -17,15 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="the recordings to hold out, which may be none (default: the last and every fifth before it)",
     )
-    parser.add_argument(
-        "--labels", type=Path, metavar="DIR", help="take the results of `predict` on SOURCE as the labels"
-    )
     recording_options.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from evinsmos_jax.data.prepare.own_recordings import find_jobs
-    from evinsmos_jax.data.protocol import MODEL_LABELLED, NO_PROTOCOL
+    from evinsmos_jax.data.protocol import NO_PROTOCOL
 
-    jobs = find_jobs(args.source, recording_options.options(args), args.eval, args.labels)
-    dataset_options.write(jobs, args, MODEL_LABELLED if args.labels else NO_PROTOCOL)
+    jobs = find_jobs(args.source, recording_options.options(args), args.eval)
+    dataset_options.write(jobs, args, NO_PROTOCOL)

@@ -38,8 +38,6 @@ class Protocol:
 
 
 NO_PROTOCOL = Protocol()
-MODEL_LABELLED = Protocol("model-labelled")
-"""Scores on such data say only how well one model agrees with another."""
 BENCHMARKS = {
     protocol.name: protocol
     for protocol in (

@@ -1,6 +1,5 @@
 """Opens anything that a user may call a recording as a `Sequence`."""
 
-import collections
 import dataclasses
 import logging
 import os
@@ -77,17 +76,6 @@ def has_event_labels(path: Path) -> bool:
 
 def recording_name(path: Path) -> str:
     return path.resolve().name if path.is_dir() else path.stem
-
-
-def result_folders(recordings: list[Path], out: Path) -> dict[Path, Path]:
-    """Where `predict` puts each recording's results: in `out` for a single one, and else inside it."""
-    if len(recordings) == 1:
-        return {recordings[0]: out}
-    counts = collections.Counter(map(recording_name, recordings))
-    return {
-        path: out / (recording_name(path) if counts[recording_name(path)] == 1 else path.name)
-        for path in recordings
-    }
 
 
 def recording_events(path: Path, time_unit: str | None, any_order: bool) -> Iterator[Events]:

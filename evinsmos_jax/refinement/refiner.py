@@ -31,7 +31,7 @@ class _Memory(NamedTuple):
     mask: Bool[np.ndarray, "H W"]
     t_us: int
     velocity: Float[np.ndarray, " 2"]
-    index: int
+    frame_index: int
 
 
 def refine(results: Iterable[Tracked], guesser: Guesser) -> Iterator[Tracked]:
@@ -45,7 +45,9 @@ def refine(results: Iterable[Tracked], guesser: Guesser) -> Iterator[Tracked]:
             )
         assert found.velocities is not None
         start_us = frame.window_us[0]
-        memories = {track: each for track, each in memories.items() if frame.index - each.index <= MAX_GAP}
+        memories = {
+            track: each for track, each in memories.items() if frame.index - each.frame_index <= MAX_GAP
+        }
         expected = [
             _expected(mask, memories.get(track), start_us)
             for track, mask in zip(track_ids, found.masks, strict=True)

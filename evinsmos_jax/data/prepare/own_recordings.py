@@ -3,10 +3,9 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
 
-from evinsmos_jax.data.prepare.model_labels import LISTING, open_model_labelled
 from evinsmos_jax.data.prepare.shards import Job, is_labelled
 from evinsmos_jax.errors import InputError
 from evinsmos_jax.recordings.annotations import SUFFIXES
@@ -18,30 +17,21 @@ from evinsmos_jax.recordings.sources import (
     has_mask_files,
     open_recording,
     recording_name,
-    result_folders,
 )
 
 _log = logging.getLogger(__name__)
 
 
-def find_jobs(
-    source: Path, options: ReadOptions, held_out: Collection[str] | None, results: Path | None = None
-) -> list[Job]:
-    """One job for each recording, with its own labels, or else with those that `predict` put in `results`.
+def find_jobs(source: Path, options: ReadOptions, held_out: Collection[str] | None) -> list[Job]:
+    """One job for each recording.
 
     By default every fifth with labels, counted from the last, is held out, or the end of the only one.
     """
     paths = find_recordings(source)
     if options.frames and len(paths) > 1:
         raise InputError(f"--frames={options.frames} fits one recording, but {source} has {len(paths)}")
-    if results:
-        folders = result_folders(paths, results)
-        jobs = [_model_labelled_job(path, options, folders[path]) for path in paths]
-    else:
-        jobs = [_job(path, options) for path in paths]
+    jobs = [_job(path, options) for path in paths]
     labelled = [job.name for job in jobs if job.open is not _unread]
-    if not labelled and results:
-        raise InputError(f"{results} has no results for {source}; give the --out of `evinsmos predict`")
     if not labelled:
         raise InputError(
             f"{source} has no recording with masks; put indexed PNGs in a masks/ folder beside each, "
@@ -62,19 +52,7 @@ def _job(path: Path, options: ReadOptions) -> Job:
     has_labels = has_mask_files(path, options) or has_event_labels(path)
     opener = functools.partial(open_recording, path, options) if has_labels else _unread
     beside = [] if is_evimo(path) else [annotation_folder(path, kind, options.frames) for kind in SUFFIXES]
-    return _training_job(path, options, opener, beside)
-
-
-def _model_labelled_job(path: Path, options: ReadOptions, results: Path) -> Job:
-    has_labels = (results / LISTING).is_file()
-    opener = functools.partial(open_model_labelled, path, options, results) if has_labels else _unread
-    return _training_job(path, options, opener, [results / LISTING, results / "masks"])
-
-
-def _training_job(
-    path: Path, options: ReadOptions, opener: Callable[[], Sequence], labels: list[Path]
-) -> Job:
-    files = [path, *labels, *filter(None, [options.frames])]
+    files = [path, *beside, *filter(None, [options.frames])]
     settings = repr(dataclasses.replace(options, window_ms=options.window_ms or STEP_MS))
     return Job(recording_name(path), "train", opener, files, settings=settings)
 
