@@ -28,7 +28,7 @@ MAY_IMPORT = {
     "segmenter": {"events", "recordings", "models", "inference", "tracking"},
     "evaluation": {"events", "recordings", "models", "data", "inference", "tracking", "results"},
     "presets": {"models", "losses"},
-    "training": {"models", "data", "losses", "inference", "evaluation", "presets"},
+    "training": {"scenes", "models", "data", "losses", "inference", "evaluation", "presets"},
 }
 """From the bottom up. The commands, the demo and the package's own exports stand above all these."""
 TOP = {"cli", "demo", "__init__", "__main__"}

@@ -98,7 +98,7 @@ def test_preparing_an_old_dataset_again_adds_the_protocol_and_rewrites_no_shard(
     before, old = contents(old_dataset), Index.read(old_dataset)
     assert old.protocol is None
     prepared(old_dataset, EVIMO)
-    assert Index.read(old_dataset) == dataclasses.replace(old, protocol=EVIMO, format_version=2)
+    assert Index.read(old_dataset) == dataclasses.replace(old, protocol=EVIMO, format_version=3)
     changed = [path.name for path, data in contents(old_dataset).items() if data != before.get(path)]
     assert changed == ["evinsmos.json"]
 

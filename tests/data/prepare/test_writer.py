@@ -221,8 +221,8 @@ def test_what_is_no_whole_dataset_is_refused(tmp_path):
     with pytest.raises(InputError, match="00000-of-00001 is missing"):
         Dataset(tmp_path, "train")
 
-    (tmp_path / "evinsmos.json").write_text(json.dumps({"format_version": 3}))
-    with pytest.raises(InputError, match="format version 3, but this release reads up to 2"):
+    (tmp_path / "evinsmos.json").write_text(json.dumps({"format_version": 4}))
+    with pytest.raises(InputError, match="format version 4, but this release reads up to 3"):
         Dataset(tmp_path, "train")
     (tmp_path / "evinsmos.json").write_text("{")
     with pytest.raises(InputError, match=r"evinsmos\.json is damaged"):
